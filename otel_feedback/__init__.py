@@ -1,0 +1,1 @@
+"""Human feedback as an OpenTelemetry signal."""

@@ -1,0 +1,53 @@
+"""Trace and span ids in their one spelling, and the derived id of a vote."""
+
+import json
+import re
+import uuid
+
+from otel_feedback.errors import InvalidInput
+
+_VOTE_NAMESPACE = uuid.UUID("6f74656c-2d66-5565-a462-61636b766f74")
+_TRACE_ID = re.compile(r"(?:0x)?([0-9a-f]{32})|([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})", re.I | re.A)
+_SPAN_ID = re.compile(r"(?:0x)?([0-9a-f]{16})", re.I | re.A)
+
+
+def normal_trace_id(text: str) -> str:
+    """Lower-case hex for any spelling of a hex id; other ids stay as they are."""
+    match = _TRACE_ID.fullmatch(text)
+    return (match[1] or match[2].replace("-", "")).lower() if match else text
+
+
+def normal_span_id(text: str) -> str:
+    match = _SPAN_ID.fullmatch(text)
+    return match[1].lower() if match else text
+
+
+def id_bytes(normal_id: str, size: int) -> bytes | None:
+    """The id as OTLP carries it, or None if it is not `size` bytes of hex."""
+    try:
+        raw = bytes.fromhex(normal_id)
+    except ValueError:
+        return None
+    return raw if len(raw) == size and raw.hex() == normal_id else None
+
+
+def vote_id(
+    feedback_type: str,
+    author: str,
+    *,
+    message_id: str | None = None,
+    trace_id: str | None = None,
+    span_id: str | None = None,
+) -> str:
+    """The id that all of one author's votes of one type on one answer share."""
+    if not author:
+        raise InvalidInput("a vote needs an author", "author")
+    if message_id:
+        anchor = ["message", message_id]
+    elif trace_id:
+        anchor = ["trace", normal_trace_id(trace_id), *([normal_span_id(span_id)] if span_id else [])]
+    else:
+        raise InvalidInput("a vote needs a message id or a trace id", "messageId")
+    # A JSON array keeps the parts apart whatever they hold, and JSON.stringify writes the same bytes.
+    name = json.dumps([feedback_type, author, *anchor], ensure_ascii=False, separators=(",", ":"))
+    return str(uuid.uuid5(_VOTE_NAMESPACE, name))

@@ -1,0 +1,22 @@
+"""Stated limits. Input past one is refused with an error that names it."""
+
+MIB = 1024 * 1024
+
+MAX_REQUEST_BYTES = 32 * MIB  # as sent, and again after inflating
+MAX_REQUEST_ITEMS = 200_000  # log records or spans in one OTLP request
+MAX_RECORD_BYTES = 1 * MIB
+MAX_ID_CHARS = 1024  # ids, and the feedback type
+MAX_NESTING = 20  # of metadata and scope; protobuf parsers stop at 100 levels and spend 3 on each of ours
+MAX_TAGS = 256
+MAX_METADATA_KEYS = 256
+MAX_MAGNITUDE = 1e100  # so that sums of squares stay finite
+MAX_VERSION_LEAD_NS = 24 * 3600 * 10**9
+
+MAX_BATCH = 1000  # records in a batch create, ids in a delete
+MAX_PER_PAGE = 100
+MAX_FILTER_VALUES = 1000
+MAX_GROUP_BY = 8
+MAX_GROUPS = 100_000
+MAX_POINTS = 200_000
+MAX_PERCENTILES = 100
+MAX_QUERY_S = 30

@@ -1,0 +1,148 @@
+"""The feedback record. Each field is declared here once; codecs, columns, filters and dimensions follow."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_type_hints
+
+import msgspec
+
+from otel_feedback.model.times import iso
+
+EntityType = Literal[
+    "agent",
+    "scorer",
+    "rag_ingestion",
+    "trajectory",
+    "input_processor",
+    "input_step_processor",
+    "output_processor",
+    "output_step_processor",
+    "tool_result_processor",
+    "workflow_step",
+    "tool",
+    "mcp_server",
+    "workflow_run",
+    "memory",
+    "classifier",
+]
+ReviewStatus = Literal["needs-review", "reviewed"]
+LinkStatus = Literal["none", "pending", "linked", "ambiguous"]
+Value = int | float | str
+Context = dict[str, Any]
+"""Values of context fields, by their Python names."""
+
+ENTITY_TYPES = frozenset(get_args(EntityType))
+REVIEW_STATUSES = frozenset(get_args(ReviewStatus))
+
+
+class Wire(NamedTuple):
+    """The log attribute that carries a field."""
+
+    attribute: str
+
+
+class ContextWire(NamedTuple):
+    """Marks a field that rehydration may fill. Without a standard attribute it is `feedback.context.*`."""
+
+    attribute: str | None = None
+
+
+_ContextText = Annotated[str | None, ContextWire()]
+_ContextEntityType = Annotated[EntityType | None, ContextWire()]
+
+
+class Feedback(msgspec.Struct, kw_only=True, rename="camel", omit_defaults=True, gc=False):
+    """One piece of feedback: Mastra's 38 fields, then ours."""
+
+    feedback_id: Annotated[str, Wire("feedback.id")]
+    timestamp: datetime
+    trace_id: Annotated[str | None, Wire("feedback.trace_id")] = None
+    span_id: Annotated[str | None, Wire("feedback.span_id")] = None
+    feedback_type: Annotated[str, Wire("gen_ai.evaluation.name")]
+    value: Value
+    feedback_source: Annotated[str, Wire("feedback.source")] = ""
+    source: str = ""  # Mastra's old name for feedback_source
+    comment: Annotated[str | None, Wire("gen_ai.evaluation.explanation")] = None
+    feedback_user_id: Annotated[str | None, Wire("feedback.author.id")] = None
+    source_id: Annotated[str | None, Wire("feedback.source_id")] = None
+    review_status: ReviewStatus = "needs-review"
+    metadata: Annotated[dict[str, Any] | None, Wire("feedback.metadata")] = None
+    scope: Annotated[dict[str, Any] | None, Wire("feedback.context.scope")] = None
+    tags: Annotated[list[str] | None, ContextWire("feedback.tags")] = None
+
+    entity_type: _ContextEntityType = None
+    entity_id: _ContextText = None
+    entity_name: _ContextText = None
+    entity_version_id: _ContextText = None
+    parent_entity_type: _ContextEntityType = None
+    parent_entity_id: _ContextText = None
+    parent_entity_name: _ContextText = None
+    parent_entity_version_id: _ContextText = None
+    root_entity_type: _ContextEntityType = None
+    root_entity_id: _ContextText = None
+    root_entity_name: _ContextText = None
+    root_entity_version_id: _ContextText = None
+    user_id: Annotated[str | None, ContextWire("user.id")] = None
+    organization_id: _ContextText = None
+    resource_id: _ContextText = None
+    run_id: _ContextText = None
+    session_id: Annotated[str | None, ContextWire("session.id")] = None
+    thread_id: Annotated[str | None, ContextWire("gen_ai.conversation.id")] = None
+    request_id: _ContextText = None
+    environment: Annotated[str | None, ContextWire("deployment.environment.name")] = None
+    service_name: _ContextText = None
+    execution_source: _ContextText = None
+    experiment_id: _ContextText = None
+
+    link_status: LinkStatus = "none"
+    message_id: Annotated[str | None, ContextWire("feedback.message.id")] = None
+    model: _ContextText = None
+    updated_at: datetime | None = None
+
+
+class Field(NamedTuple):
+    name: str  # in Python, SQL and protobuf
+    json_name: str
+    type: Any
+    attribute: str | None
+    is_context: bool
+
+
+def _describe(name: str, json_name: str, hint: Any) -> Field:
+    match getattr(hint, "__metadata__", None):
+        case (ContextWire(attribute),):
+            return Field(name, json_name, hint.__origin__, attribute or f"feedback.context.{name}", True)
+        case (Wire(attribute),):
+            return Field(name, json_name, hint.__origin__, attribute, False)
+    return Field(name, json_name, hint, None, False)
+
+
+_HINTS = get_type_hints(Feedback, include_extras=True)
+FIELDS = {
+    name: _describe(name, json_name, _HINTS[name])
+    for name, json_name in zip(Feedback.__struct_fields__, Feedback.__struct_encode_fields__, strict=True)
+}
+FIELDS_BY_JSON_NAME = {field.json_name: field for field in FIELDS.values()}
+CONTEXT_FIELDS = tuple(name for name, field in FIELDS.items() if field.is_context)
+TEXT_FIELDS = tuple(
+    name
+    for name in FIELDS
+    if name not in {"timestamp", "value", "source", "metadata", "scope", "tags", "updated_at"}
+)
+"""The fields that hold one text or none, and so can be matched and grouped by."""
+
+
+def to_json_object(record: Feedback) -> dict[str, Any]:
+    """The record as the API gives it: every key present, an unset one null."""
+    fields = dict(zip(FIELDS_BY_JSON_NAME, msgspec.structs.astuple(record), strict=True))
+    fields["timestamp"] = iso(record.timestamp)
+    fields["updatedAt"] = record.updated_at and iso(record.updated_at)
+    return fields
+
+
+def as_text(value: Any) -> str | None:
+    """A value or a metadata value as filters and groups see it: text as it is, the rest as JSON."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
+        value = int(value)
+    return msgspec.json.encode(value, order="deterministic").decode()

@@ -1,0 +1,36 @@
+"""Spans as they are stored (opaque, by trace) and as they are read."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import msgspec
+
+
+class TraceChunk(msgspec.Struct, gc=False):
+    """The spans of one trace that came in one request, with the few keys that make them findable."""
+
+    trace_id: str
+    data: bytes  # a serialized ExportTraceServiceRequest; concatenating several gives another
+    span_count: int
+    start_unix_nano: int  # of its earliest span
+    message_ids: tuple[str, ...] = ()
+    thread_ids: tuple[str, ...] = ()
+
+
+class Span(Protocol):
+    """What rehydration reads of a span, stored or live."""
+
+    @property
+    def span_id(self) -> str: ...
+    @property
+    def parent_id(self) -> str | None: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def start_unix_nano(self) -> int: ...
+    @property
+    def end_unix_nano(self) -> int: ...
+    @property
+    def attributes(self) -> Mapping[str, Any]: ...
+    @property
+    def resource(self) -> Mapping[str, Any]: ...

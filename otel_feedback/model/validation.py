@@ -1,0 +1,142 @@
+"""What every record must satisfy, whichever way it comes in."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from otel_feedback.errors import InvalidInput
+from otel_feedback.model import limits
+from otel_feedback.model.ids import normal_span_id, normal_trace_id
+from otel_feedback.model.record import Feedback, Value
+from otel_feedback.model.times import EPOCH, LATEST, from_ms, to_ms
+
+_ZERO_TRACE_ID, _ZERO_SPAN_ID = "0" * 32, "0" * 16
+
+
+class TypeRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """The values that a declared feedback type allows: a list, or a numeric range."""
+
+    values: tuple[Value, ...] | None = None
+    min: int | float | None = None
+    max: int | float | None = None
+
+    def __post_init__(self) -> None:
+        if self.values is not None and (not self.values or self.min is not None or self.max is not None):
+            raise InvalidInput("a type takes either a non-empty list of values, or min and max")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise InvalidInput("min is above max")
+
+    def check(self, feedback_type: str, value: Value) -> None:
+        if self.values is not None:
+            if value not in self.values:
+                raise InvalidInput(f"type {feedback_type!r} takes only {list(self.values)}", "value")
+        elif self.min is not None or self.max is not None:
+            low, high = self._range()
+            if isinstance(value, str) or not low <= value <= high:
+                raise InvalidInput(f"type {feedback_type!r} takes numbers from {low} to {high}", "value")
+
+    def scale(self) -> tuple[float, float] | None:
+        """The lowest and highest number allowed, if there are both."""
+        numbers = [value for value in self.values or self._range() if not isinstance(value, str)]
+        return (min(numbers), max(numbers)) if numbers and all(map(math.isfinite, numbers)) else None
+
+    def _range(self) -> tuple[float, float]:
+        return -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
+
+
+def check_declared(record: Feedback, types: Mapping[str, TypeRule]) -> None:
+    if rule := types.get(record.feedback_type):
+        rule.check(record.feedback_type, record.value)
+
+
+def normal_value(value: object) -> Value:
+    """Booleans as thumbs, and whole numbers as integers, so that 5 and 5.0 are one value."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool):
+        return 1 if value else -1
+    if not isinstance(value, int | float):
+        raise InvalidInput(f"the value must be a number or text, not {type(value).__name__}", "value")
+    if not abs(value) <= limits.MAX_MAGNITUDE:
+        raise InvalidInput(f"the value must be a finite number within ±{limits.MAX_MAGNITUDE}", "value")
+    number = float(value)
+    return int(number) if number.is_integer() and abs(number) <= 2**53 else number
+
+
+def check_id(text: str, field: str) -> None:
+    if not text or text.isspace():
+        raise InvalidInput(f"{field} must not be empty", field)
+    if len(text) > limits.MAX_ID_CHARS:
+        raise InvalidInput(f"{field} is longer than {limits.MAX_ID_CHARS} characters", field)
+
+
+def normalize_target(record: Feedback) -> None:
+    """Bring ids given as text to their one spelling, in place."""
+    if record.trace_id is not None:
+        check_id(record.trace_id, "traceId")
+        record.trace_id = normal_trace_id(record.trace_id)
+        if record.trace_id == _ZERO_TRACE_ID:
+            raise InvalidInput("traceId is all zeros: no span was active when it was read", "traceId")
+    if record.span_id is not None:
+        check_id(record.span_id, "spanId")
+        record.span_id = normal_span_id(record.span_id)
+        if record.span_id == _ZERO_SPAN_ID:
+            raise InvalidInput("spanId is all zeros: no span was active when it was read", "spanId")
+
+
+def normalize_content(record: Feedback) -> None:
+    """Check a record whose fields have the right types, and bring its value and time to normal form."""
+    check_id(record.feedback_id, "feedbackId")
+    check_id(record.feedback_type, "feedbackType")
+    if record.message_id is not None:
+        check_id(record.message_id, "messageId")
+    record.value = normal_value(record.value)
+    timestamp = record.timestamp
+    if timestamp.tzinfo is None:
+        raise InvalidInput("timestamp needs a time zone", "timestamp")
+    if not EPOCH <= timestamp < LATEST:
+        raise InvalidInput(f"timestamp must lie in the years {EPOCH.year} to {LATEST.year - 1}", "timestamp")
+    if timestamp.microsecond % 1000 or timestamp.tzinfo is not EPOCH.tzinfo:
+        record.timestamp = from_ms(to_ms(timestamp))
+    if record.tags and len(record.tags) > limits.MAX_TAGS:
+        raise InvalidInput(f"more than {limits.MAX_TAGS} tags", "tags")
+    if record.metadata:
+        if len(record.metadata) > limits.MAX_METADATA_KEYS:
+            raise InvalidInput(f"metadata has more than {limits.MAX_METADATA_KEYS} keys", "metadata")
+        record.metadata = _normal_json(record.metadata, "metadata", limits.MAX_NESTING)
+    if record.scope:
+        record.scope = _normal_json(record.scope, "scope", limits.MAX_NESTING)
+
+
+def normalize(record: Feedback) -> None:
+    """All checks, for a record that did not come from the OTLP decoder."""
+    normalize_target(record)
+    normalize_content(record)
+    try:
+        check_size(len(msgspec.json.encode(record)))
+    except UnicodeEncodeError:
+        raise InvalidInput("text holds a lone surrogate, which is not Unicode") from None
+
+
+def check_size(size_bytes: int, limit_bytes: int = limits.MAX_RECORD_BYTES) -> None:
+    if size_bytes > limit_bytes:
+        raise InvalidInput(f"the record is larger than {limits.MAX_RECORD_BYTES // limits.MIB} MiB")
+
+
+def _normal_json(value: Any, field: str, levels: int) -> Any:
+    """A copy that JSON and OTLP both carry unchanged."""
+    if value is None or isinstance(value, str | bool):
+        return value
+    if isinstance(value, int | float):
+        if not abs(value) <= 1e308:
+            raise InvalidInput(f"{field} holds a number that is not finite", field)
+        return value if -(2**63) <= value < 2**63 else float(value)
+    if not levels:
+        raise InvalidInput(f"{field} is nested deeper than {limits.MAX_NESTING} levels", field)
+    if isinstance(value, dict) and all(type(key) is str for key in value):
+        return {key: _normal_json(item, field, levels - 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_normal_json(item, field, levels - 1) for item in value]
+    raise InvalidInput(f"{field} must hold only JSON, with text as keys; found {type(value).__name__}", field)

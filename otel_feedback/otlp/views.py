@@ -1,0 +1,37 @@
+"""Shallow readings of OTLP messages.
+
+A view declares a few of a message's field numbers, often as plain bytes. Parsing with it skips the rest,
+lets one bad record be refused alone, and leaves the children ready to store without serializing them again.
+"""
+
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+_Field = descriptor_pb2.FieldDescriptorProto
+_POOL = descriptor_pool.DescriptorPool()
+
+
+def view(name: str, /, **fields: tuple[int, str]) -> Any:
+    """A message class from `field=(number, type)`. A type is a scalar or an earlier view; `[]` repeats it."""
+    file = descriptor_pb2.FileDescriptorProto(name=name, syntax="proto3")
+    message = file.message_type.add(name=name)
+    for field_name, (number, declared) in fields.items():
+        kind = declared.removesuffix("[]")
+        label = _Field.LABEL_OPTIONAL if kind == declared else _Field.LABEL_REPEATED
+        field = message.field.add(name=field_name, number=number, label=label)
+        if kind.islower():
+            field.type = _Field.Type.Value(f"TYPE_{kind.upper()}")
+        else:
+            field.type, field.type_name = _Field.TYPE_MESSAGE, f".{kind}"
+            file.dependency.append(kind)
+    _POOL.Add(file)
+    return message_factory.GetMessageClass(_POOL.FindMessageTypeByName(name))
+
+
+# Logs and traces share this outline, field numbers included; the items are log records or spans.
+ScopeItems = view("ScopeItems", scope=(1, "bytes"), items=(2, "bytes[]"), schema_url=(3, "bytes"))
+ResourceItems = view(
+    "ResourceItems", resource=(1, "bytes"), scopes=(2, "ScopeItems[]"), schema_url=(3, "bytes")
+)
+ExportRequest = view("ExportRequest", resources=(1, "ResourceItems[]"))
