@@ -1,0 +1,205 @@
+"""The context that a trace gives to feedback on one of its spans. The SDK and the server both use this."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Generic, NamedTuple, TypeVar, cast
+
+from otel_feedback.context.conventions import BUILT_IN, Conventions, read_entity, read_named_agent
+from otel_feedback.context.libraries import CHAIN, MODEL_CALL, PLAIN
+from otel_feedback.context.tree import Node, build_tree
+from otel_feedback.model.entry import Derived
+from otel_feedback.model.record import ENTITY_TYPES, Context
+from otel_feedback.model.span_attributes import RESPONSE_ID, attribute_text
+from otel_feedback.model.spans import Span
+
+SpanT = TypeVar("SpanT", bound=Span, covariant=True)
+_RUNS = frozenset(("agent", "workflow_run", CHAIN))
+_ENTITY_FIELDS = ("entity_type", "entity_id", "entity_name", "entity_version_id")
+_PARENT_FIELDS = {name: f"parent_{name}" for name in _ENTITY_FIELDS}
+_ROOT_FIELDS = {name: f"root_{name}" for name in _ENTITY_FIELDS}
+
+
+class _Lineage(NamedTuple):
+    """What a span and its ancestors say, the nearest winning. The dicts are shared: never change one."""
+
+    built_in: Context
+    mapped: Context
+    entity: Context
+    agent: Context  # the nearest one
+    outermost: Context  # the first entity on the way down
+    top: Span  # the highest ancestor that has arrived
+    has_model: bool  # the span itself names one
+
+    def own(self) -> Context:
+        return {**self.built_in, **self.entity, **self.mapped}
+
+
+class Trace(Generic[SpanT]):
+    """A set of spans with distinct ids. Their order never matters, and each is read at most once."""
+
+    def __init__(self, spans: Iterable[SpanT], conventions: Conventions) -> None:
+        self._conventions = conventions
+        self.nodes = build_tree(spans, conventions.keys)
+        self._lineages: dict[Node, _Lineage] = {}
+        self._resources: dict[int, tuple[object, Context, Context]] = {}
+
+    @property
+    def spans(self) -> list[SpanT]:
+        """In order of start time."""
+        nodes = sorted(self.nodes.values(), key=lambda n: (n.span.start_unix_nano, n.depth, n.span.span_id))
+        return [cast(SpanT, node.span) for node in nodes]
+
+    def derive(self, span_id: str | None = None, message_id: str | None = None) -> Derived | None:
+        """The context of the named span, else of the span with the message id, else of the trace.
+
+        None while that span has not arrived.
+        """
+        node = self.target(span_id, message_id)
+        if node is None:
+            return None
+        context = self._context(node)
+        partial = self._lineage(node).top.parent_id is not None
+        if not span_id and message_id:
+            context["span_id"] = node.span.span_id
+        elif (
+            not span_id and node.role in ENTITY_TYPES and node.role not in _RUNS and not _is_entry(node.span)
+        ):
+            # A stray tool or step knows the user and the session, but the feedback is not about it.
+            context = {name: value for name, value in context.items() if "entity_" not in name}
+        return Derived(context, len(self.nodes), partial=partial)
+
+    def target(self, span_id: str | None = None, message_id: str | None = None) -> Node | None:
+        if span_id:
+            return self.nodes.get(span_id)
+        return self._carriers.get(message_id) if message_id else self._default_target
+
+    def context_of(self, span_id: str) -> Context:
+        """Empty for a span that is not there."""
+        node = self.nodes.get(span_id)
+        return self._context(node) if node else {}
+
+    def message_ids(self) -> set[str]:
+        """The ids by which `derive` finds a span."""
+        return set(self._carriers)
+
+    def values(self, field: str) -> set[str]:
+        """Every value that a context field has for any span."""
+        found: set[str] = set()
+        for node in self.nodes.values():
+            if value := self._context(node).get(field):
+                found.update(value if isinstance(value, list) else (value,))
+        return found
+
+    @cached_property
+    def _default_target(self) -> Node | None:
+        """The root, unless it only wraps an agent or a workflow."""
+        nodes = self.nodes.values()
+        root = max((n for n in nodes if n.span.parent_id is None), key=_prominence, default=None)
+        if root and root.role != PLAIN:
+            return root
+        runs = [node for node in nodes if node.role in _RUNS] or [
+            node
+            for node in nodes
+            if node.role in (PLAIN, MODEL_CALL) and read_named_agent(node.span.attributes, node.present)
+        ]
+        if runs:
+            return max(runs, key=_prominence)
+        return root or max(nodes, key=lambda n: (-n.depth, n.role == MODEL_CALL, n.finish), default=None)
+
+    @cached_property
+    def _carriers(self) -> dict[str, Node]:
+        """Where an id is on several spans, as baggage puts it, the outermost agent or workflow has it."""
+        carriers: dict[str, Node] = {}
+        ranked = sorted(self.nodes.values(), key=_prominence)
+        for key in reversed(self._conventions.message_keys):
+            for node in ranked:
+                if key in node.present and (text := attribute_text(key, node.span.attributes[key])):
+                    carriers[text] = node
+        return carriers
+
+    def _context(self, node: Node) -> Context:
+        lineage = self._lineage(node)
+        from_resource, mapped_from_resource = self._resource(node.span)
+        context = {**from_resource, **lineage.built_in, **lineage.entity}
+        mapped = mapped_from_resource
+        if node.answer:
+            below = self._lineage(node.answer)
+            mapped = {**mapped, **below.mapped}
+            if "message_id" in below.built_in:
+                context.setdefault("message_id", below.built_in["message_id"])
+            # An ancestor's model is some other call's; only the span's own outranks the answer's.
+            if "model" in below.built_in and not lineage.has_model:
+                context["model"] = below.built_in["model"]
+        if node.parent:
+            _copy_entity(self._lineage(node.parent).own(), _PARENT_FIELDS, context)
+        if _is_entry(lineage.top):
+            _copy_entity(lineage.outermost, _ROOT_FIELDS, context)
+        context |= mapped
+        context |= lineage.mapped
+        if RESPONSE_ID in node.present and (text := attribute_text("", node.span.attributes[RESPONSE_ID])):
+            context.setdefault("message_id", text)
+        if "tags" in context:
+            context["tags"] = list(context["tags"])
+        return context
+
+    def _resource(self, span: Span) -> tuple[Context, Context]:
+        resource = span.resource
+        known = self._resources.get(id(resource))
+        if known is None:
+            present = self._conventions.keys.intersection(resource)
+            # The resource itself is kept, so that no other object takes its id.
+            known = (
+                resource,
+                BUILT_IN.read(resource, present),
+                self._conventions.mapped.read(resource, present),
+            )
+            self._resources[id(resource)] = known
+        return known[1:]
+
+    def _lineage(self, node: Node) -> _Lineage:
+        lineages, unread = self._lineages, []
+        above: Node | None = node
+        while above and above not in lineages:
+            unread.append(above)
+            above = above.parent
+        lineage = lineages[above] if above else _Lineage({}, {}, {}, {}, {}, unread[-1].span, False)
+        for member in reversed(unread):
+            lineage = lineages[member] = self._extend(lineage, member)
+        return lineage
+
+    def _extend(self, above: _Lineage, node: Node) -> _Lineage:
+        span, present, role = node.span, node.present, node.role
+        attributes = span.attributes
+        own = BUILT_IN.read(attributes, present)
+        mapped = {**above.mapped, **self._conventions.mapped.read(attributes, present)}
+        entity, agent = above.entity, above.agent
+        if role == CHAIN:
+            role = "workflow_step" if entity else "workflow_run"
+        if role in ENTITY_TYPES:
+            entity = read_entity(role, span.name, attributes, present)
+            if role == "agent":
+                agent = entity
+        elif not agent and (agent := read_named_agent(attributes, present)):
+            entity = agent
+        elif role == MODEL_CALL:
+            entity = agent or entity
+        built_in = {**above.built_in, **own}
+        outermost = above.outermost or ({**built_in, **entity, **mapped} if entity else {})
+        return _Lineage(built_in, mapped, entity, agent, outermost, above.top, "model" in own)
+
+
+def _prominence(node: Node) -> tuple[object, ...]:
+    """Agents and workflows first, then the outermost, then the last to end."""
+    return (node.role in _RUNS, -node.depth, node.finish)
+
+
+def _is_entry(span: Span) -> bool:
+    """Whether no ancestor is to be expected from the span's own process. A span type may not know."""
+    return span.parent_id is None or getattr(span, "has_remote_parent", False)
+
+
+def _copy_entity(source: Context, names: dict[str, str], context: Context) -> None:
+    if "entity_type" in source or "entity_name" in source:
+        for name, new_name in names.items():
+            if name in source:
+                context[new_name] = source[name]
