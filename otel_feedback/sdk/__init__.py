@@ -1,0 +1,1 @@
+"""What runs inside an application: live context, recording, and delivery that reads the reply."""

@@ -1,0 +1,131 @@
+"""The keywords of `add` and `vote` as a record, and the versions that order one process's writes."""
+
+import os
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, TypedDict
+from uuid import UUID
+
+import msgspec
+
+from otel_feedback.errors import InvalidInput
+from otel_feedback.model.record import FIELDS, TEXT_FIELDS, EntityType, Feedback
+from otel_feedback.model.times import EPOCH
+from otel_feedback.model.validation import normal_value
+from otel_feedback.sdk.context import JSON_NAMES
+
+Id = str | int | UUID
+
+
+class Target(TypedDict, total=False):
+    """What is rated. Keywords outrank the same fields of `context`."""
+
+    context: Mapping[str, Any] | None
+    trace_id: Id | None
+    span_id: Id | None
+    message_id: Id | None
+
+
+class Fields(Target, total=False):
+    source: str | None
+    comment: str | None
+    source_id: Id | None
+    timestamp: datetime | None
+    tags: Sequence[str] | None
+    metadata: dict[str, Any] | None
+    scope: dict[str, Any] | None
+    entity_type: EntityType | None
+    entity_id: Id | None
+    entity_name: str | None
+    entity_version_id: Id | None
+    parent_entity_type: EntityType | None
+    parent_entity_id: Id | None
+    parent_entity_name: str | None
+    parent_entity_version_id: Id | None
+    root_entity_type: EntityType | None
+    root_entity_id: Id | None
+    root_entity_name: str | None
+    root_entity_version_id: Id | None
+    user_id: Id | None
+    organization_id: Id | None
+    resource_id: Id | None
+    run_id: Id | None
+    session_id: Id | None
+    thread_id: Id | None
+    request_id: Id | None
+    environment: str | None
+    service_name: str | None
+    execution_source: str | None
+    experiment_id: Id | None
+    model: str | None
+
+
+_KEYWORDS = {name: FIELDS[name].json_name for name in Fields.__annotations__ if name in FIELDS} | {
+    "source": "feedbackSource",
+    "author": "feedbackUserId",
+    "feedback_id": "feedbackId",
+}
+_CONTEXT_KEYS = JSON_NAMES | {json_name: json_name for json_name in JSON_NAMES.values()}
+_TEXTS = frozenset(FIELDS[name].json_name for name in TEXT_FIELDS)
+_HEX_FORMATS = {"traceId": "032x", "spanId": "016x"}  # OpenTelemetry's span contexts hold ids as integers
+
+
+def read_record(feedback_type: str, value: object, keywords: Mapping[str, Any]) -> Feedback:
+    """A record whose fields have the right types. Its id is empty and its time EPOCH unless given."""
+    given = {
+        "feedbackId": "",
+        "timestamp": EPOCH,
+        "feedbackType": feedback_type,
+        "value": normal_value(value),
+    }
+    if (context := keywords.get("context")) is not None:
+        if not isinstance(context, Mapping):
+            raise InvalidInput("context must come from current_context() or message_metadata()", "context")
+        # Other keys are passed over: a message's metadata also holds the app's own.
+        given |= {_CONTEXT_KEYS[key]: item for key, item in context.items() if key in _CONTEXT_KEYS}
+    for keyword, item in keywords.items():
+        name = _KEYWORDS.get(keyword)
+        if name is None:
+            if keyword != "context":
+                raise TypeError(f"unexpected keyword {keyword!r}; put your own data in metadata=")
+        elif item is not None:
+            given[name] = item
+    try:
+        return msgspec.convert(given, Feedback)
+    except (msgspec.ValidationError, UnicodeEncodeError):
+        return _convert_with_ids_as_text(given)
+
+
+def _convert_with_ids_as_text(given: dict[str, Any]) -> Feedback:
+    for name in given.keys() & _TEXTS:
+        if type(given[name]) is int:
+            given[name] = format(given[name], _HEX_FORMATS.get(name, "d"))
+        elif isinstance(given[name], UUID):
+            given[name] = str(given[name])
+    try:
+        return msgspec.convert(given, Feedback)
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:
+        raise InvalidInput(f"invalid feedback: {error}") from None
+
+
+class _Versions:
+    """Unix nanoseconds that strictly increase, also when the clock stands still or is set back."""
+
+    def __init__(self) -> None:
+        self._last = 0
+        self._new_lock()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._new_lock)
+
+    def _new_lock(self) -> None:
+        self._lock = threading.RLock()
+
+    def next(self) -> int:
+        with self._lock:
+            version = self._last = max(time.time_ns(), self._last + 1)
+        return version
+
+
+next_version = _Versions().next
