@@ -69,11 +69,7 @@ class Conventions:
 def read_role(attributes: Attributes, present: frozenset[str]) -> str:
     """An entity type, or one of the other roles in `libraries`."""
     for key, roles in libraries.ROLES.items():
-        if (
-            key in present
-            and isinstance(value := attributes[key], str)
-            and (role := roles.get(value.lower()))
-        ):
+        if key in present and isinstance(value := attributes[key], str) and (role := roles.get(value.lower())):
             return role
     return PLAIN if present.isdisjoint(libraries.MODEL_CALL_KEYS) else MODEL_CALL
 
@@ -85,7 +81,9 @@ def read_entity(entity_type: str, span_name: str, attributes: Attributes, presen
     if "entity_name" not in entity:
         if libraries.OPERATION in present:
             span_name = f"{span_name} ".removeprefix(f"{attributes[libraries.OPERATION]} ").strip()
-        if name := attribute_text("", span_name):
+        name = attribute_text("", span_name)
+        # The Vercel SDK names the span of a nameless agent after its model.
+        if name and not (libraries.REQUEST_MODEL in present and name == attributes[libraries.REQUEST_MODEL]):
             entity["entity_name"] = name
     return entity
 
@@ -161,6 +159,4 @@ _ENTITIES = {
     for entity_type in ENTITY_TYPES
 }
 _ROLE_KEYS = libraries.MODEL_CALL_KEYS.union(libraries.ROLES)
-_BUILT_IN_KEYS = _ROLE_KEYS.union(
-    MESSAGE_KEYS, BUILT_IN.keys, *(lookup.keys for lookup in _ENTITIES.values())
-)
+_BUILT_IN_KEYS = _ROLE_KEYS.union(MESSAGE_KEYS, BUILT_IN.keys, *(lookup.keys for lookup in _ENTITIES.values()))

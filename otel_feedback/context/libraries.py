@@ -13,6 +13,7 @@ CHAIN = "chain"  # a workflow where it is outermost, else a step
 ASIDE = "aside"  # no entity, and its model calls are not the answer
 PLAIN = "plain"
 
+MASTRA_TYPE = "mastra.span.type"
 _VERCEL_CALLS = {
     "ai.generateText": "doGenerate",
     "ai.streamText": "doStream",
@@ -21,7 +22,7 @@ _VERCEL_CALLS = {
 }
 ROLES: dict[str, dict[str, str]] = {
     "feedback.context.entity_type": {name: name for name in sorted(ENTITY_TYPES)},
-    "mastra.span.type": {
+    MASTRA_TYPE: {
         "agent_run": "agent",
         "workflow_run": "workflow_run",
         "workflow_step": "workflow_step",
@@ -70,11 +71,12 @@ ROLES: dict[str, dict[str, str]] = {
     },
     "llm.request.type": {"chat": MODEL_CALL, "completion": MODEL_CALL, "embedding": ASIDE, "rerank": ASIDE},
 }
-"""By attribute, the role that each value (in lower case) gives. The first attribute that gives one decides."""
+"""By attribute, the role that each value (in lower case) gives. The first to give one decides."""
 
 MODEL_CALL_KEYS = frozenset(("gen_ai.request.model", "gen_ai.response.model", "llm.model_name"))
 """A span with no stated role that has one of these is a model call."""
 
+REQUEST_MODEL = "gen_ai.request.model"
 OPERATION = "gen_ai.operation.name"
 """By convention a span's name is this, a space and the entity's name."""
 
@@ -111,6 +113,7 @@ RESPONSE_MODEL: tuple[Key, ...] = (
     "llm.model_name",
     "langfuse.observation.model.name",
 )
+RESPONSE_ID: tuple[Key, ...] = ("gen_ai.response.id", "ai.response.id", ("output.value", "id"))
 CONTEXT: dict[str, tuple[Key, ...]] = {
     "user_id": ("enduser.id", "langfuse.user.id", *_app_metadata("userId", "user_id")),
     "session_id": ("langfuse.session.id", *_app_metadata("sessionId", "session_id")),
@@ -121,7 +124,7 @@ CONTEXT: dict[str, tuple[Key, ...]] = {
     "request_id": ("mastra.metadata.requestId",),
     "experiment_id": ("mastra.metadata.experimentId", "langfuse.experiment.id"),
     "execution_source": ("mastra.metadata.source",),
-    "entity_version_id": ("mastra.metadata.entityVersionId",),
+    "entity_version_id": ("mastra.metadata.entityVersionId", "langfuse.version"),
     "environment": ("deployment.environment", "langfuse.environment", "mastra.metadata.environment"),
     "service_name": ("service.name",),
     "tags": (

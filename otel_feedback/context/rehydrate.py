@@ -9,7 +9,7 @@ from otel_feedback.context.libraries import CHAIN, MODEL_CALL, PLAIN
 from otel_feedback.context.tree import Node, build_tree
 from otel_feedback.model.entry import Derived
 from otel_feedback.model.record import ENTITY_TYPES, Context
-from otel_feedback.model.span_attributes import RESPONSE_ID, attribute_text
+from otel_feedback.model.span_attributes import MESSAGE_ID, RESPONSE_ID, attribute_text
 from otel_feedback.model.spans import Span
 
 SpanT = TypeVar("SpanT", bound=Span, covariant=True)
@@ -26,12 +26,9 @@ class _Lineage(NamedTuple):
     mapped: Context
     entity: Context
     agent: Context  # the nearest one
-    outermost: Context  # the first entity on the way down
+    outermost: Node | None  # the first span with an entity, on the way down
     top: Span  # the highest ancestor that has arrived
     has_model: bool  # the span itself names one
-
-    def own(self) -> Context:
-        return {**self.built_in, **self.entity, **self.mapped}
 
 
 class Trace(Generic[SpanT]):
@@ -41,6 +38,7 @@ class Trace(Generic[SpanT]):
         self._conventions = conventions
         self.nodes = build_tree(spans, conventions.keys)
         self._lineages: dict[Node, _Lineage] = {}
+        self._own_contexts: dict[Node, Context] = {}
         self._resources: dict[int, tuple[object, Context, Context]] = {}
 
     @property
@@ -61,9 +59,7 @@ class Trace(Generic[SpanT]):
         partial = self._lineage(node).top.parent_id is not None
         if not span_id and message_id:
             context["span_id"] = node.span.span_id
-        elif (
-            not span_id and node.role in ENTITY_TYPES and node.role not in _RUNS and not _is_entry(node.span)
-        ):
+        elif not span_id and node.role in ENTITY_TYPES and node.role not in _RUNS and not _is_entry(node.span):
             # A stray tool or step knows the user and the session, but the feedback is not about it.
             context = {name: value for name, value in context.items() if "entity_" not in name}
         return Derived(context, len(self.nodes), partial=partial)
@@ -117,11 +113,36 @@ class Trace(Generic[SpanT]):
                     carriers[text] = node
         return carriers
 
+    @cached_property
+    def _sole_messages(self) -> dict[Node, str]:
+        """For a span, the one message id on it or below it. Empty text where there are several."""
+        sole: dict[Node, str] = {}
+        for node in reversed(self.nodes.values()):
+            if MESSAGE_ID in node.present and (text := attribute_text("", node.span.attributes[MESSAGE_ID])):
+                sole[node] = text if sole.get(node, text) == text else ""
+            if node in sole and node.parent:
+                text = sole[node]
+                sole[node.parent] = text if sole.get(node.parent, text) == text else ""
+        return sole
+
     def _context(self, node: Node) -> Context:
+        own, lineage = self._own_context(node), self._lineage(node)
+        context = own.copy()
+        if node.parent and self._lineage(node.parent).entity:
+            _copy_entity(self._own_context(node.parent), _PARENT_FIELDS, context)
+        if lineage.outermost and _is_entry(lineage.top):
+            _copy_entity(self._own_context(lineage.outermost), _ROOT_FIELDS, context)
+        if "tags" in context:
+            context["tags"] = context["tags"].copy()
+        return context
+
+    def _own_context(self, node: Node) -> Context:
+        """All but the parent and root entities. Shared: never change it."""
+        if node in self._own_contexts:
+            return self._own_contexts[node]
         lineage = self._lineage(node)
-        from_resource, mapped_from_resource = self._resource(node.span)
-        context = {**from_resource, **lineage.built_in, **lineage.entity}
-        mapped = mapped_from_resource
+        from_resource, mapped = self._resource(node.span)
+        context = self._own_contexts[node] = {**from_resource, **lineage.built_in, **lineage.entity}
         if node.answer:
             below = self._lineage(node.answer)
             mapped = {**mapped, **below.mapped}
@@ -130,16 +151,12 @@ class Trace(Generic[SpanT]):
             # An ancestor's model is some other call's; only the span's own outranks the answer's.
             if "model" in below.built_in and not lineage.has_model:
                 context["model"] = below.built_in["model"]
-        if node.parent:
-            _copy_entity(self._lineage(node.parent).own(), _PARENT_FIELDS, context)
-        if _is_entry(lineage.top):
-            _copy_entity(lineage.outermost, _ROOT_FIELDS, context)
-        context |= mapped
-        context |= lineage.mapped
+        if marked := self._sole_messages.get(node):
+            context.setdefault("message_id", marked)
         if RESPONSE_ID in node.present and (text := attribute_text("", node.span.attributes[RESPONSE_ID])):
             context.setdefault("message_id", text)
-        if "tags" in context:
-            context["tags"] = list(context["tags"])
+        context |= mapped
+        context |= lineage.mapped
         return context
 
     def _resource(self, span: Span) -> tuple[Context, Context]:
@@ -162,7 +179,7 @@ class Trace(Generic[SpanT]):
         while above and above not in lineages:
             unread.append(above)
             above = above.parent
-        lineage = lineages[above] if above else _Lineage({}, {}, {}, {}, {}, unread[-1].span, False)
+        lineage = lineages[above] if above else _Lineage({}, {}, {}, {}, None, unread[-1].span, False)
         for member in reversed(unread):
             lineage = lineages[member] = self._extend(lineage, member)
         return lineage
@@ -183,9 +200,8 @@ class Trace(Generic[SpanT]):
             entity = agent
         elif role == MODEL_CALL:
             entity = agent or entity
-        built_in = {**above.built_in, **own}
-        outermost = above.outermost or ({**built_in, **entity, **mapped} if entity else {})
-        return _Lineage(built_in, mapped, entity, agent, outermost, above.top, "model" in own)
+        outermost = above.outermost or (node if entity else None)
+        return _Lineage({**above.built_in, **own}, mapped, entity, agent, outermost, above.top, "model" in own)
 
 
 def _prominence(node: Node) -> tuple[object, ...]:
@@ -199,7 +215,6 @@ def _is_entry(span: Span) -> bool:
 
 
 def _copy_entity(source: Context, names: dict[str, str], context: Context) -> None:
-    if "entity_type" in source or "entity_name" in source:
-        for name, new_name in names.items():
-            if name in source:
-                context[new_name] = source[name]
+    for name, new_name in names.items():
+        if name in source:
+            context.setdefault(new_name, source[name])  # the user may have mapped it

@@ -60,14 +60,13 @@ def _place(node: Node, placed: dict[str, Node]) -> None:
 
 
 def _offer_answer(node: Node) -> None:
-    """The answer is the last model call to end. One made by a tool, a guard or a judge counts only if alone."""
+    """The answer is the last model call to end. A tool's, guard's or judge's is the last resort."""
     parent, answer, rank = node.parent, node.answer, node.answer_rank
-    if parent is None:
-        return
     if node.role == MODEL_CALL:
-        # Two libraries may both record one call, one span inside the other. The inner one knows more.
-        answer, rank = answer if answer and rank[0] else node, (True, node.finish)
+        # A call inside a call is the same one, recorded by a second library, unless a tool made it.
+        node.answer = answer if answer and rank[0] else None
+        answer, rank = node.answer or node, (True, node.finish)
     elif answer and node.role in _NOT_THE_ANSWER:
         rank = (False, rank[1])
-    if answer and rank > parent.answer_rank:
+    if parent and answer and rank > parent.answer_rank:
         parent.answer, parent.answer_rank = answer, rank

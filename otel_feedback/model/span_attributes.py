@@ -18,12 +18,17 @@ def attribute_text(key: str, value: Any) -> str | None:
     """The id or name that an attribute holds. One that is too long is dropped: cut, it would be another."""
     if not isinstance(value, str):
         return str(value) if type(value) in (int, float) and abs(value) < 1e100 else None
-    if value.startswith('"') and key.startswith(_QUOTED_KEYS):
-        value = parse_json(value)
+    if value.startswith('"'):
+        value = unquoted(key, value)
     if not 0 < len(value) <= MAX_ID_CHARS or value.isspace() or value.startswith(_PLACEHOLDERS):
         return None
     # A live span's text may hold a lone surrogate, which no record can.
     return str(value if value.isascii() else value.encode(errors="replace").decode())
+
+
+def unquoted(key: str, value: Any) -> Any:
+    """The value as the application set it, where a library writes each one as JSON."""
+    return parse_json(value) if key.startswith(_QUOTED_KEYS) else value
 
 
 def parse_json(value: Any) -> Any:

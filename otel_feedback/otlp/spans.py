@@ -117,9 +117,7 @@ def split_traces(
     ], refusals
 
 
-def _read_scopes(
-    body: bytes, refusals: Refusals
-) -> Iterator[tuple[_Head, _Head, Iterable[tuple[bytes, Any]]]]:
+def _read_scopes(body: bytes, refusals: Refusals) -> Iterator[tuple[_Head, _Head, Iterable[tuple[bytes, Any]]]]:
     """Each scope's readable spans, serialized and parsed."""
     outline = read_outline(body)
     try:

@@ -38,7 +38,7 @@ class _Attributes(Mapping[str, Any]):
     __slots__ = ("_map",)
 
     def __init__(self, native_map: Any) -> None:
-        self._map = native_map
+        self._map: Mapping[str, Any] = native_map
 
     def __getitem__(self, key: str) -> Any:
         value = self._map.get(key)  # indexing a protobuf map would add the key
@@ -101,8 +101,7 @@ class StoredSpan:
             scope_name=scope.name,
             scope_version=scope.version,
             events=[
-                SpanEvent(event.name, event.time_unix_nano, read_attributes(event.attributes))
-                for event in span.events
+                SpanEvent(event.name, event.time_unix_nano, read_attributes(event.attributes)) for event in span.events
             ],
             links=[
                 SpanLink(link.trace_id.hex(), link.span_id.hex(), read_attributes(link.attributes))

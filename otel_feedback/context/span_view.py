@@ -1,0 +1,127 @@
+"""Spans in the shape of Mastra's `getTrace`, for its clients and the review page."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from otel_feedback.context import libraries
+from otel_feedback.context.content import INPUT, METADATA_PREFIXES, OUTPUT, Side, recorded, structured
+from otel_feedback.context.conventions import Lookup
+from otel_feedback.context.rehydrate import Trace
+from otel_feedback.model.record import CONTEXT_FIELDS, FIELDS
+from otel_feedback.model.span_attributes import parse_json, unquoted
+from otel_feedback.model.span_details import DetailedSpan, SpanDetails
+from otel_feedback.model.times import NS_PER_MS, from_ms, iso
+
+_MAX_LEVELS = 64
+_JSON_NAMES = {name: FIELDS[name].json_name for name in CONTEXT_FIELDS} | {"execution_source": "source"}
+_RESPONSE = Lookup({"responseModel": libraries.RESPONSE_MODEL, "responseId": libraries.RESPONSE_ID})
+_SPAN_TYPES = {
+    "agent": "agent_run",
+    "tool": "tool_call",
+    "workflow_run": "workflow_run",
+    "workflow_step": "workflow_step",
+    "scorer": "scorer_run",
+    "memory": "memory_operation",
+    "rag_ingestion": "rag_ingestion",
+    libraries.MODEL_CALL: "model_generation",
+}
+
+
+def describe_spans(trace_id: str, trace: Trace[DetailedSpan]) -> list[dict[str, Any]]:
+    """Every span as a JSON object with all keys present, in order of start time."""
+    return [_describe(trace_id, trace, span) for span in trace.spans]
+
+
+def _describe(trace_id: str, trace: Trace[DetailedSpan], span: DetailedSpan) -> dict[str, Any]:
+    node, details, context = trace.nodes[span.span_id], span.details(), trace.context_of(span.span_id)
+    attributes = dict(sorted(span.attributes.items()))
+    if node.parent and context.get("tags") == trace.context_of(node.parent.span.span_id).get("tags"):
+        context.pop("tags", None)  # shown where they were set, as Mastra shows them
+    role = context.get("entity_type", "") if node.role == libraries.CHAIN else node.role
+    stated_type = attributes.get(libraries.MASTRA_TYPE)
+    response = (
+        _RESPONSE.read(attributes, _RESPONSE.keys.intersection(attributes)) if role == libraries.MODEL_CALL else {}
+    )
+    start, end = span.start_unix_nano or span.end_unix_nano, span.end_unix_nano
+    started_at, ended_at = _time(start), _time(max(start, end)) if end else None
+    return {
+        "traceId": trace_id,
+        "spanId": span.span_id,
+        "parentSpanId": span.parent_id,
+        "name": span.name,
+        "spanType": stated_type if isinstance(stated_type, str) else _SPAN_TYPES.get(role, "generic"),
+        "kind": details.kind,
+        "isEvent": False,
+        "startedAt": started_at,
+        "endedAt": ended_at,
+        "createdAt": started_at,
+        "updatedAt": ended_at,
+        "status": "error" if details.status == "error" else "success" if end else "running",
+        "error": _error(details) if details.status == "error" else None,
+        **{json_name: context.get(name) for name, json_name in _JSON_NAMES.items()},
+        "responseModel": response.get("responseModel"),
+        "responseId": response.get("responseId"),
+        "input": _content(attributes, INPUT),
+        "output": _content(attributes, OUTPUT),
+        "attributes": _json_safe(attributes),
+        "metadata": _json_safe(_metadata(attributes)) or None,
+        "requestContext": None,
+        "scope": {details.scope_name: details.scope_version} if details.scope_name else None,
+        "links": [
+            {"traceId": link.trace_id, "spanId": link.span_id, "attributes": _json_safe(link.attributes)}
+            for link in details.links
+        ],
+        "events": [
+            {
+                "name": event.name,
+                "timestamp": _time(event.time_unix_nano or start),
+                "attributes": _json_safe(event.attributes),
+            }
+            for event in details.events
+        ],
+    }
+
+
+def _time(unix_nano: int) -> str:
+    return iso(from_ms(unix_nano // NS_PER_MS))  # 64 bits of nanoseconds end in the year 2554
+
+
+def _content(attributes: Mapping[str, Any], side: Side) -> Any:
+    return _json_safe(structured(next(recorded(attributes, side), None)))
+
+
+def _metadata(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    whole = parse_json(attributes.get("metadata"))
+    return (whole if isinstance(whole, dict) else {}) | {
+        key.removeprefix(prefix): unquoted(key, value)
+        for key, value in attributes.items()
+        if key.startswith(METADATA_PREFIXES)
+        for prefix in METADATA_PREFIXES
+        if key.startswith(prefix)
+    }
+
+
+def _error(details: SpanDetails) -> Any:
+    exceptions = [event.attributes for event in details.events if event.name == "exception"]
+    raised = exceptions[-1] if exceptions else {}
+    return _json_safe(
+        {
+            "message": details.status_message or raised.get("exception.message", ""),
+            "name": raised.get("exception.type"),
+            "stack": raised.get("exception.stacktrace"),
+        }
+    )
+
+
+def _json_safe(value: Any, levels: int = _MAX_LEVELS) -> Any:
+    """A copy that any JSON encoder takes: no number that is not finite, and no endless nesting."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    if not isinstance(value, dict | list):
+        return value
+    if not levels:
+        return "…"
+    if isinstance(value, list):
+        return [_json_safe(item, levels - 1) for item in value]
+    return {key: _json_safe(item, levels - 1) for key, item in value.items()}
