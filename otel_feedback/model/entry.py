@@ -57,6 +57,12 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
             return None
         return self.sent.trace_id or (self.derived.context.get("trace_id") if self.derived else None)
 
+    @property
+    def message_id(self) -> str | None:
+        if self.sent is None:
+            return None
+        return self.sent.message_id or (self.derived.context.get("message_id") if self.derived else None)
+
     def record(self) -> Feedback:
         """The record as users see it. A deletion has none."""
         sent, derived, review = self.sent, self.derived, self.current_review

@@ -4,6 +4,7 @@ MIB = 1024 * 1024
 
 MAX_REQUEST_BYTES = 32 * MIB  # as sent, and again after inflating
 MAX_REQUEST_ITEMS = 200_000  # log records or spans in one OTLP request
+MAX_REQUEST_CONTAINERS = 2_000_000  # opening brackets in one JSON request, each of which costs memory
 MAX_RECORD_BYTES = 1 * MIB
 MAX_ID_CHARS = 1024  # ids, and the feedback type
 MAX_NESTING = 20  # of metadata and scope; protobuf parsers stop at 100 levels and spend 3 on each of ours

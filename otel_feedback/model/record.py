@@ -124,9 +124,7 @@ FIELDS = {
 FIELDS_BY_JSON_NAME = {field.json_name: field for field in FIELDS.values()}
 CONTEXT_FIELDS = tuple(name for name, field in FIELDS.items() if field.is_context)
 TEXT_FIELDS = tuple(
-    name
-    for name in FIELDS
-    if name not in {"timestamp", "value", "source", "metadata", "scope", "tags", "updated_at"}
+    name for name in FIELDS if name not in {"timestamp", "value", "source", "metadata", "scope", "tags", "updated_at"}
 )
 """The fields that hold one text or none, and so can be matched and grouped by."""
 

@@ -54,9 +54,7 @@ class SigningKey:
     def __init__(self, secret: str) -> None:
         self._secret = secret.strip().encode()
         if len(self._secret) < MIN_SECRET_BYTES:
-            raise ConfigError(
-                f"a signing key needs at least {MIN_SECRET_BYTES} characters: try `openssl rand -hex 32`"
-            )
+            raise ConfigError(f"a signing key needs at least {MIN_SECRET_BYTES} characters: try `openssl rand -hex 32`")
         self.id = hashlib.sha256(self._secret).hexdigest()[:16]
         self._cipher = AESGCM(hmac.digest(self._secret, b"otel-feedback sealed context", "sha256"))
 
@@ -74,16 +72,12 @@ class SigningKey:
         )
         token = jwt.encode(msgspec.to_builtins(claims), self._secret, "HS256", {"kid": self.id})
         if len(token) > MAX_TOKEN_CHARS:
-            raise InvalidInput(
-                f"the token would be longer than {MAX_TOKEN_CHARS} characters; pass less context"
-            )
+            raise InvalidInput(f"the token would be longer than {MAX_TOKEN_CHARS} characters; pass less context")
         return token
 
     def verify(self, token: str) -> Grant:
         try:
-            payload = jwt.decode(
-                token, self._secret, ["HS256"], audience=AUDIENCE, options={"verify_iat": False}
-            )
+            payload = jwt.decode(token, self._secret, ["HS256"], audience=AUDIENCE, options={"verify_iat": False})
             claims = msgspec.convert(payload, _Claims)
             return _grant(claims, claims.context | (self._unseal(claims.sealed) if claims.sealed else {}))
         except jwt.ExpiredSignatureError:
@@ -94,9 +88,7 @@ class SigningKey:
     def _seal(self, context: dict[str, Any]) -> str:
         """Users can read a JWT, and the context names the app's models, prompts and customers."""
         nonce = os.urandom(_NONCE_BYTES)
-        return base64url_encode(
-            nonce + self._cipher.encrypt(nonce, msgspec.json.encode(context), None)
-        ).decode()
+        return base64url_encode(nonce + self._cipher.encrypt(nonce, msgspec.json.encode(context), None)).decode()
 
     def _unseal(self, sealed: str) -> dict[str, Any]:
         raw = base64url_decode(sealed)
@@ -111,9 +103,7 @@ def key_id_of(token: str) -> str:
             return str(jwt.get_unverified_header(token)["kid"])
     except (jwt.InvalidTokenError, KeyError):
         pass
-    raise Unauthenticated(
-        f"the token must be a JWT with a kid header, of at most {MAX_TOKEN_CHARS} characters"
-    )
+    raise Unauthenticated(f"the token must be a JWT with a kid header, of at most {MAX_TOKEN_CHARS} characters")
 
 
 def _grant(claims: _Claims, context: Mapping[str, Any]) -> Grant:
