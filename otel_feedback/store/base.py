@@ -1,0 +1,145 @@
+"""What a store provides. Every view of it is bound to one tenant."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+
+import msgspec
+
+from otel_feedback.model.entry import Entry
+from otel_feedback.model.spans import TraceChunk
+
+T = TypeVar("T")
+
+
+class Change(msgspec.Struct, array_like=True, gc=False):
+    """A place in the change feed. The feed holds each id once, at its latest change."""
+
+    seq: int  # rises within a tenant, from 1
+    changed_ms: int
+    entry: Entry
+
+
+class Reader(Protocol):
+    """Lookups by key."""
+
+    def head(self) -> int:
+        """The feed's end: every later change will have a higher `seq`."""
+
+    def changes(self, after: int, limit: int) -> Sequence[Change]:
+        """The next changes in order. Large records shorten the list; only an empty one means the end."""
+
+    def deletions(self, after: int, limit: int) -> Sequence[Change]:
+        """The next changes that are deletions, in order."""
+
+    def backlog(self, after: int) -> int:
+        """How many changes follow."""
+
+    def get(self, ids: Collection[str]) -> dict[str, Entry]:
+        """The stored entries, deletions included."""
+
+    def feedback_on(self, *, trace_ids: Collection[str] = (), message_ids: Collection[str] = ()) -> list[Entry]:
+        """Live entries whose `trace_id` or `message_id` is one of these, each once."""
+
+    def spans(self, trace_ids: Collection[str]) -> dict[str, bytes]:
+        """For each stored trace, the data of its chunks joined."""
+
+    def traces_with(self, key: Literal["message", "thread"], ids: Collection[str]) -> dict[str, dict[str, int]]:
+        """For each id that a chunk carries, the traces that carry it and their start in Unix nanoseconds."""
+
+    def notes(self, space: str, keys: Collection[str]) -> dict[str, bytes]:
+        """Small values kept beside the data, such as deletion markers and exporters' positions."""
+
+    def scan_notes(self, space: str, after: str, limit: int) -> dict[str, bytes]:
+        """The next notes in key order."""
+
+
+class Transaction(Reader, Protocol):
+    """Reads see the transaction's own writes."""
+
+    def put(self, entries: Sequence[Entry]) -> None:
+        """Store changed entries, each id once. A stored one must have been read in this transaction."""
+
+    def add_spans(self, chunks: Sequence[TraceChunk]) -> None: ...
+
+    def delete_spans(self, trace_ids: Collection[str]) -> None: ...
+
+    def put_notes(self, space: str, notes: Mapping[str, bytes]) -> None: ...
+
+    def drop_notes(self, space: str, keys: Collection[str]) -> None: ...
+
+
+class Dimension(NamedTuple):
+    """Something to group by: a text field, `tags`, or `metadata` with a key."""
+
+    field: str
+    key: str | None = None
+
+
+class Dialect(NamedTuple):
+    """The SQL that differs between stores, as format strings."""
+
+    divide: str  # whole-number division of {0} by {1}
+    last: str  # the number with the latest ts
+    quantiles: str  # a list of exact, interpolated quantiles of number at the fractions in {0}
+    witness: str  # an aggregate that `Table.labels` needs beside each group's keys
+
+
+class Table(Protocol):
+    """Live feedback as SQL, current as of `reader.head()`.
+
+    Columns: `ref` (for `fetch`), `seq`, `ts` (Unix milliseconds) and `number` (null for text feedback).
+    Text is reached only through the methods, which return SQL and keep users' text out of it.
+    """
+
+    @property
+    def reader(self) -> Reader: ...
+    @property
+    def dialect(self) -> Dialect: ...
+    @property
+    def source(self) -> str:
+        """What follows FROM."""
+
+    @property
+    def scope(self) -> str:
+        """The condition that keeps a query to this tenant's live feedback."""
+
+    def equals(self, field: str, texts: Sequence[str | None]) -> str: ...
+
+    def has_tag(self, tag: str) -> str: ...
+
+    def has_metadata(self, key: str, text: str | None) -> str: ...
+
+    def comment_contains(self, folded: str) -> str: ...
+
+    def group_key(self, dimension: Dimension, alias: str) -> tuple[str, str]:
+        """The expression to group by, and any join that it needs, which may use `alias`."""
+
+    def labels(self, dimension: Dimension, keys: Sequence[Any], witnesses: Sequence[Any]) -> list[str | None]:
+        """The texts behind group keys."""
+
+    def number_range(self, feedback_type: str) -> tuple[float, float] | None:
+        """The lowest and highest number among the type's live records."""
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]: ...
+
+    def fetch(self, refs: Sequence[Any]) -> Sequence[Change]:
+        """The records behind `ref` values, in that order."""
+
+
+class Store(Protocol):
+    """Thread-safe. A passing fault raises Unavailable."""
+
+    @property
+    def secret(self) -> bytes:
+        """Random, and fixed for the life of the data; it keys the hashes in deletion markers."""
+
+    def read(self, tenant: str) -> AbstractContextManager[Reader]: ...
+
+    def query(self, tenant: str, work: Callable[[Table], T]) -> T:
+        """Run `work`, perhaps more than once, on a table that holds every acknowledged write."""
+
+    def write(self, tenant: str, work: Callable[[Transaction], T]) -> T:
+        """Run `work` and return once its writes are on disk. If it raises, it writes nothing."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,142 @@
+"""The DuckDB index: a coded copy of live feedback, which follows the change feed and can always be rebuilt."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+import numpy as np
+
+from otel_feedback.model.limits import MAX_QUERY_S
+from otel_feedback.store.embedded.codes import LARGE, CodeBook
+from otel_feedback.store.embedded.columns import BAGS, CODED_COLUMNS, Columns, to_columns
+from otel_feedback.store.embedded.reader import Row, SqliteReader
+
+STEP_ROWS = 16_384
+
+_TABLES = f"""
+CREATE TABLE feedback (
+    tenant BIGINT NOT NULL, ref BIGINT NOT NULL, seq BIGINT NOT NULL, ts BIGINT NOT NULL, number DOUBLE,
+    {", ".join(f"{name} BIGINT NOT NULL DEFAULT 0" for name in (*CODED_COLUMNS, *BAGS))}
+);
+CREATE TABLE members (kind BIGINT NOT NULL, bag BIGINT NOT NULL, key BIGINT NOT NULL, code BIGINT NOT NULL);
+CREATE TABLE codes (name VARCHAR, hash BIGINT, code BIGINT);
+CREATE TABLE positions (tenant BIGINT, seq BIGINT, last_slot BIGINT);
+CREATE TABLE origin (fingerprint BIGINT);
+"""
+_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+    "memory_limit": "1GB",
+    "storage_compatibility_version": "latest",
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "preserve_insertion_order": False,
+}
+
+
+class StaleIndex(Exception):
+    """The file was built from other data, or in another layout."""
+
+
+class Position(NamedTuple):
+    seq: int = 0
+    last_slot: int = 0
+
+
+class Index:
+    """Not thread-safe. After an error in mid-step its codes are ahead of the file: close it and open it again."""
+
+    def __init__(self, path: Path, secret: bytes) -> None:
+        self.mid_step = False
+        self._ranges: dict[int, dict[int, tuple[float, float]]] = {}
+        self.db = duckdb.connect(path, config=_SETTINGS)
+        try:
+            self._load(secret)
+            path.chmod(0o600)
+        except BaseException:
+            self.db.close()
+            raise
+
+    def _load(self, secret: bytes) -> None:
+        self.db.execute(f"SET max_execution_time = {MAX_QUERY_S * 1000}")
+        fingerprint = CodeBook(secret, ()).hash(_TABLES)
+        if not self.db.execute("SHOW TABLES").fetchall():
+            self.db.execute(f"BEGIN; {_TABLES} INSERT INTO origin VALUES ({fingerprint}); COMMIT")
+        if self.db.execute("FROM origin").fetchall() != [(fingerprint,)]:
+            raise StaleIndex
+        self.book = CodeBook(secret, self.db.execute("FROM codes").fetchall())
+        self._positions = {row[0]: Position(*row[1:]) for row in self.db.execute("FROM positions").fetchall()}
+
+    def tenant_code(self, tenant: str) -> int:
+        return self.book.hash(tenant)
+
+    def lag(self, reader: SqliteReader) -> int:
+        lag = reader.head() - self._positions.get(self.tenant_code(reader.tenant), Position()).seq
+        if lag < 0:  # the SQLite file was put back to an earlier state
+            raise StaleIndex
+        return lag
+
+    def number_range(self, tenant: int, type_code: int) -> tuple[float, float] | None:
+        """Every mean needs it for its interval, so it is kept up to date rather than scanned for."""
+        if tenant not in self._ranges:
+            rows = self.db.execute(
+                "SELECT feedback_type, min(number), max(number) FROM feedback "
+                f"WHERE tenant = {tenant} AND number IS NOT NULL GROUP BY feedback_type"
+            ).fetchall()
+            self._ranges[tenant] = {code: (low, high) for code, low, high in rows}
+        return self._ranges[tenant].get(type_code)
+
+    def step(self, reader: SqliteReader) -> None:
+        """Take in the next changes."""
+        tenant = self.tenant_code(reader.tenant)
+        old = self._positions.get(tenant, Position())
+        rows = reader.changes(old.seq, STEP_ROWS)
+        new = Position(rows[-1].seq, max(old.last_slot, max(row.slot for row in rows)))
+        self.mid_step = True
+        self.db.begin()
+        self._remove(tenant, [row.slot for row in rows if row.slot <= old.last_slot])
+        self._add(tenant, [row for row in rows if row.entry.sent])
+        if tenant in self._positions:
+            self.db.execute(
+                f"UPDATE positions SET seq = {new.seq}, last_slot = {new.last_slot} WHERE tenant = {tenant}"
+            )
+        else:
+            self.db.execute(f"INSERT INTO positions VALUES ({tenant}, {new.seq}, {new.last_slot})")
+        self.db.commit()
+        self._positions[tenant], self.mid_step = new, False
+
+    def _remove(self, tenant: int, slots: list[int]) -> None:
+        if slots:
+            self._ranges.pop(tenant, None)
+            self.db.register("staged", {"slot": np.array(slots, np.int64)})
+            self.db.execute(
+                f"DELETE FROM feedback WHERE tenant = {tenant} AND ref IN (SELECT slot FROM staged);"
+                f"DELETE FROM members WHERE bag IN (SELECT slot + {LARGE} FROM staged)"
+            )
+            self.db.unregister("staged")
+
+    def _add(self, tenant: int, rows: Sequence[Row]) -> None:
+        if not rows:
+            return
+        feedback, members = to_columns(rows, self.book)
+        self._insert("feedback", feedback | {"tenant": np.full(len(rows), tenant, np.int64)})
+        self._widen_ranges(tenant, feedback)
+        if members:
+            self._insert("members", members)
+        if self.book.unsaved:
+            listed = ",".join(f"('{name}', {hashed}, {code})" for name, hashed, code in self.book.unsaved)
+            self.db.execute(f"INSERT INTO codes VALUES {listed}")
+            self.book.unsaved.clear()
+
+    def _widen_ranges(self, tenant: int, feedback: Columns) -> None:
+        if (ranges := self._ranges.get(tenant)) is not None:
+            for code, number in set(zip(feedback["feedback_type"].tolist(), feedback["number"].tolist(), strict=True)):
+                if not math.isnan(number):
+                    low, high = ranges.get(code, (number, number))
+                    ranges[code] = min(low, number), max(high, number)
+
+    def _insert(self, table: str, columns: Columns) -> None:
+        self.db.register("staged", columns)
+        self.db.execute(f"INSERT INTO {table} BY NAME FROM staged")
+        self.db.unregister("staged")

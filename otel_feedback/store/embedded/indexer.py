@@ -1,0 +1,90 @@
+"""Keeps the index open, current and sound, and takes queries to it one at a time."""
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import duckdb
+
+from otel_feedback.errors import Unavailable
+from otel_feedback.model.limits import MAX_QUERY_S
+from otel_feedback.store.base import Table
+from otel_feedback.store.embedded.index import Index, StaleIndex
+from otel_feedback.store.embedded.reader import SqliteReader
+from otel_feedback.store.embedded.table import IndexTable
+
+T = TypeVar("T")
+INDEX_FILE = "index.duckdb"
+
+_log = logging.getLogger(__name__)
+_DAMAGE = (StaleIndex, duckdb.Error)
+
+
+class Indexer:
+    """DuckDB spreads one query over all cores, so taking turns costs little and keeps both files in step."""
+
+    def __init__(self, folder: Path, secret: bytes, read: Callable[[str], AbstractContextManager[SqliteReader]]):
+        self._path, self._secret, self._read = folder / INDEX_FILE, secret, read
+        self._lock = threading.Lock()
+        self._index: Index | None = None
+
+    def query(self, tenant: str, work: Callable[[Table], T]) -> T:
+        def run(index: Index, reader: SqliteReader) -> T:
+            while index.lag(reader):
+                index.step(reader)
+            table = IndexTable(index, reader)
+            try:
+                return work(table)
+            finally:
+                table.release()
+
+        return self._with_index(tenant, run)
+
+    def advance(self, tenant: str, least_lag: int) -> bool:
+        """Take one step if the index is at least that far behind, and say whether it did."""
+
+        def run(index: Index, reader: SqliteReader) -> bool:
+            if behind := index.lag(reader) >= least_lag:
+                index.step(reader)
+            return behind
+
+        return self._with_index(tenant, run)
+
+    def close(self) -> None:
+        with self._lock:
+            self._close()
+
+    def _with_index(self, tenant: str, run: Callable[[Index, SqliteReader], T]) -> T:
+        if not self._lock.acquire(timeout=MAX_QUERY_S):
+            raise Unavailable("the query index is busy")
+        try:
+            try:
+                return self._attempt(tenant, run)
+            except _DAMAGE as error:
+                _log.warning("rebuilding the query index (%s)", type(error).__name__)
+                for file in self._path, self._path.with_name(f"{INDEX_FILE}.wal"):
+                    file.unlink(missing_ok=True)
+                return self._attempt(tenant, run)
+        except (*_DAMAGE, OSError) as error:
+            raise Unavailable(f"the query index failed ({type(error).__name__})") from error
+        finally:
+            self._lock.release()
+
+    def _attempt(self, tenant: str, run: Callable[[Index, SqliteReader], T]) -> T:
+        try:
+            self._index = self._index or Index(self._path, self._secret)
+            with self._read(tenant) as reader:
+                return run(self._index, reader)
+        except BaseException as error:
+            if isinstance(error, _DAMAGE) or (self._index and self._index.mid_step):
+                self._close()
+            raise
+
+    def _close(self) -> None:
+        if self._index:
+            with suppress(duckdb.Error):
+                self._index.db.close()
+            self._index = None

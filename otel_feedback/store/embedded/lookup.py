@@ -1,0 +1,88 @@
+"""Finding rows by id without writing a page of index for every row.
+
+Ids are random, so in one large B-tree each insert dirties a page of its own. Keys instead enter a small
+table and move down in sorted runs, many to a page; a search asks all three levels.
+"""
+
+import struct
+from collections.abc import Iterable, Sequence
+
+import apsw
+from xxhash import xxh3_64_intdigest
+
+from otel_feedback.store.embedded.statements import EACH, as_list, insert_many
+
+_CAPACITIES = (24_000, 500_000)  # of the upper levels
+_LEVELS = range(len(_CAPACITIES) + 1)
+_KEY_SPACE = 1 << 63
+_SLICES = (1, 16)  # a move takes this part of a level's keys, which bounds how long a write can stall
+
+
+def lookup_tables(name: str) -> str:
+    columns = "(key INTEGER, slot INTEGER, PRIMARY KEY (key, slot)) WITHOUT ROWID"
+    return "\n".join(f"CREATE TABLE {name}_{level} {columns};" for level in _LEVELS)
+
+
+class KeyHasher:
+    """Turns one kind of one tenant's ids into 63-bit keys. Keys can collide, so check what they find."""
+
+    def __init__(self, secret: bytes, *names: str) -> None:
+        self.seed = xxh3_64_intdigest(secret + "\0".join(names).encode())
+
+    def __call__(self, text: str) -> int:
+        return xxh3_64_intdigest(text.encode(), self.seed) >> 1
+
+    def many(self, texts: Iterable[str]) -> list[int]:
+        seed = self.seed
+        return [xxh3_64_intdigest(text.encode(), seed) >> 1 for text in texts]
+
+
+def pack_keys(keys: Sequence[int]) -> bytes:
+    return struct.pack(f"<{len(keys)}q", *keys)
+
+
+def unpack_keys(packed: bytes) -> tuple[int, ...]:
+    return struct.unpack(f"<{len(packed) // 8}q", packed)
+
+
+def matching(name: str) -> str:
+    """A subquery of (key, slot) for the keys in the list that is parameter 1."""
+    keys = EACH.replace("?", "?1")
+    levels = (f"SELECT key, slot FROM {name}_{level} WHERE key IN {keys}" for level in _LEVELS)
+    return f"({' UNION ALL '.join(levels)})"
+
+
+class LookupWriter:
+    def __init__(self, db: apsw.Connection, name: str) -> None:
+        self._db = db
+        self._tables = [f"{name}_{level}" for level in _LEVELS]
+        # Estimates: they only decide when keys move, so a rollback or a deletion may leave them high.
+        self._sizes = [db.execute(f"SELECT count(*) FROM {table}").get for table in self._tables[:-1]] + [0]
+        self._turn = 0
+
+    def add(self, keys_and_slots: Sequence[int]) -> None:
+        """Add pairs, given end to end."""
+        insert_many(self._db, self._tables[0], 2, keys_and_slots)
+        self._sizes[0] += len(keys_and_slots) // 2
+        for level, capacity in enumerate(_CAPACITIES):
+            while self._sizes[level] > capacity:
+                self._move_down(level)
+
+    def remove(self, pairs: Sequence[tuple[int, int]]) -> None:
+        if pairs:
+            listed, each = as_list(pairs), "(SELECT value ->> 0, value ->> 1 FROM json_each(?))"
+            for table in self._tables:
+                self._db.execute(f"DELETE FROM {table} WHERE (key, slot) IN {each}", (listed,))
+
+    def _move_down(self, level: int) -> None:
+        upper, lower = self._tables[level : level + 2]
+        if (slices := _SLICES[level]) == 1:
+            part = ""
+        else:
+            self._turn += 1
+            start = self._turn % slices * (_KEY_SPACE // slices)
+            part = f"WHERE key BETWEEN {start} AND {start + _KEY_SPACE // slices - 1}"
+        self._db.execute(f"INSERT OR IGNORE INTO {lower} SELECT * FROM {upper} {part}")
+        self._sizes[level + 1] += self._db.changes()
+        self._db.execute(f"DELETE FROM {upper} {part}")
+        self._sizes[level] = self._db.execute(f"SELECT count(*) FROM {upper}").get

@@ -1,0 +1,136 @@
+"""Lookups in the SQLite file."""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+import apsw
+import msgspec
+import zstandard
+
+from otel_feedback.model.entry import Entry
+from otel_feedback.model.limits import MIB
+from otel_feedback.store.base import Change
+from otel_feedback.store.embedded.lookup import KeyHasher, matching
+from otel_feedback.store.embedded.statements import EACH, as_list
+
+_FEED_BYTES = 8 * MIB
+_KEYS_AT_ONCE = 512  # so that even the largest records fit in one SQLite value
+
+_ROW = "concat('[', seq, ',', changed_ms, ',', body, ',', slot, ']')"
+_ROWS = f"SELECT CAST(concat('[', group_concat({_ROW}), ']') AS BLOB)"
+_ENTRIES_BY_KEY = f"{_ROWS} FROM {matching('entry_keys')} CROSS JOIN entries USING (slot) WHERE tenant = ?2"
+CHUNKS_BY_KEY = f"{matching('chunk_keys')} AS found CROSS JOIN chunks USING (slot) WHERE tenant = ?2"
+
+
+class Row(Change, gc=False):
+    slot: int  # stays with an id through all its changes
+
+
+_decode_rows = msgspec.json.Decoder(list[Row]).decode
+
+
+class Hashers(NamedTuple):
+    id: KeyHasher
+    trace: KeyHasher
+    message: KeyHasher
+    thread: KeyHasher
+
+
+@cache
+def _hashers(secret: bytes, tenant: str) -> Hashers:
+    return Hashers(*(KeyHasher(secret, tenant, kind) for kind in Hashers._fields))
+
+
+class SqliteReader:
+    def __init__(self, db: apsw.Connection, secret: bytes, tenant: str) -> None:
+        self.db, self.tenant, self.keys = db, tenant, _hashers(secret, tenant)
+
+    def head(self) -> int:
+        return self.db.execute("SELECT max(seq) FROM entries WHERE tenant = ?", (self.tenant,)).get or 0
+
+    def changes(self, after: int, limit: int) -> Sequence[Row]:
+        return self._feed("", after, limit)
+
+    def deletions(self, after: int, limit: int) -> Sequence[Row]:
+        return self._feed("AND deleted", after, limit)
+
+    def backlog(self, after: int) -> int:
+        sql = "SELECT count(*) FROM entries WHERE tenant = ? AND seq > ?"
+        return int(self.db.execute(sql, (self.tenant, after)).get)
+
+    def get(self, ids: Collection[str]) -> dict[str, Entry]:
+        wanted = set(ids)
+        return {row.entry.id: row.entry for row in self.by_keys(self.keys.id.many(wanted)) if row.entry.id in wanted}
+
+    def feedback_on(self, *, trace_ids: Collection[str] = (), message_ids: Collection[str] = ()) -> list[Entry]:
+        traces, messages = set(trace_ids), set(message_ids)
+        rows = self.by_keys(self.keys.trace.many(traces) + self.keys.message.many(messages))
+        entries = {row.slot: row.entry for row in rows}
+        return [e for _, e in sorted(entries.items()) if e.trace_id in traces or e.message_id in messages]
+
+    def by_keys(self, keys: list[int]) -> list[Row]:
+        return [row for part in _parts(keys) for row in self._rows(_ENTRIES_BY_KEY, part, self.tenant)]
+
+    def by_slots(self, slots: Sequence[int]) -> Iterator[Row]:
+        sql = f"{_ROWS} FROM entries NOT INDEXED WHERE slot IN {EACH} AND tenant = ?"
+        return (row for part in _parts(slots) for row in self._rows(sql, part, self.tenant))
+
+    def slots_with_comment(self, folded: str) -> str:
+        """Their slots as a list in text."""
+        sql = "SELECT json_group_array(slot) FROM comments WHERE instr(folded, ?) AND tenant = ?"
+        return str(self.db.execute(sql, (folded.encode(), self.tenant)).get)
+
+    def spans(self, trace_ids: Collection[str]) -> dict[str, bytes]:
+        sql = (
+            "SELECT json_group_array(json_array(trace, length(data))), CAST(group_concat(data, '') AS BLOB) "
+            f"FROM {CHUNKS_BY_KEY}"
+        )
+        chunks: dict[str, list[bytes]] = {}
+        for part in _parts(self.keys.trace.many(trace_ids)):
+            outline, joined = self.db.execute(sql, (part, self.tenant)).get
+            if joined:
+                decompress, start = zstandard.ZstdDecompressor().decompress, 0
+                for trace_id, size in msgspec.json.decode(outline):
+                    chunks.setdefault(trace_id, []).append(decompress(joined[start : start + size]))
+                    start += size
+        # A resent request repeats its chunks byte for byte.
+        return {key: b"".join(dict.fromkeys(chunks[key])) for key in trace_ids if key in chunks}
+
+    def traces_with(self, key: Literal["message", "thread"], ids: Collection[str]) -> dict[str, dict[str, int]]:
+        id_of_key = dict(zip(getattr(self.keys, key).many(ids), ids, strict=True))
+        sql = f"SELECT json_group_array(json_array(found.key, trace, start_ns)) FROM {CHUNKS_BY_KEY}"
+        found: dict[str, dict[str, int]] = {}
+        for hashed, trace_id, start in msgspec.json.decode(self.db.execute(sql, (as_list(id_of_key), self.tenant)).get):
+            traces = found.setdefault(id_of_key[hashed], {})
+            traces[trace_id] = min(start, traces.get(trace_id, start))
+        return found
+
+    def notes(self, space: str, keys: Collection[str]) -> dict[str, bytes]:
+        return self._notes(f"key IN {EACH}", space, as_list(keys))
+
+    def scan_notes(self, space: str, after: str, limit: int) -> dict[str, bytes]:
+        return dict(sorted(self._notes("key > ? ORDER BY key LIMIT ?", space, after, limit).items()))
+
+    def _notes(self, selection: str, space: str, *values: Any) -> dict[str, bytes]:
+        chosen = f"SELECT key, value FROM notes WHERE tenant = ? AND space = ? AND {selection}"
+        sql = f"SELECT json_group_array(json_array(key, hex(value))) FROM ({chosen})"
+        pairs = msgspec.json.decode(self.db.execute(sql, (self.tenant, space, *values)).get)
+        return {key: bytes.fromhex(value) for key, value in pairs}
+
+    def _feed(self, only: str, after: int, limit: int) -> list[Row]:
+        chosen = f"FROM (SELECT * FROM entries WHERE tenant = ? AND seq > ? {only} ORDER BY seq LIMIT ?)"
+        sizes = chosen.replace("*", "octet_length(body) AS size")
+        while (
+            limit > 8 and self.db.execute(f"SELECT total(size) {sizes}", (self.tenant, after, limit)).get > _FEED_BYTES
+        ):
+            limit //= 2
+        return sorted(self._rows(f"{_ROWS} {chosen}", self.tenant, after, limit), key=lambda row: row.seq)
+
+    def _rows(self, sql: str, *values: Any) -> list[Row]:
+        return _decode_rows(self.db.execute(sql, values).get)
+
+
+def _parts(keys: Sequence[int]) -> Iterator[str]:
+    ordered = sorted(keys)
+    return (as_list(ordered[start : start + _KEYS_AT_ONCE]) for start in range(0, len(ordered), _KEYS_AT_ONCE))

@@ -1,0 +1,105 @@
+"""The index as the table that queries are built on."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import duckdb
+import msgspec
+import numpy as np
+
+from otel_feedback.errors import InvalidInput
+from otel_feedback.model.filters import text_of
+from otel_feedback.model.limits import MAX_QUERY_S
+from otel_feedback.model.record import Feedback, as_text
+from otel_feedback.store.base import Dialect, Dimension
+from otel_feedback.store.embedded.columns import BAGS, TAG_KEY
+from otel_feedback.store.embedded.index import Index
+from otel_feedback.store.embedded.reader import Row, SqliteReader
+
+
+class IndexTable:
+    """The index holds no text, so a group's label is read from one of its records."""
+
+    dialect = Dialect(
+        divide="{0} // {1}",
+        last="arg_max(number, ts)",
+        quantiles="quantile_cont(number, [{0}])",
+        witness="any_value(ref)",
+    )
+    source = "feedback"
+
+    def __init__(self, index: Index, reader: SqliteReader) -> None:
+        self.reader = reader
+        self._index, self._tenant = index, index.tenant_code(reader.tenant)
+        self.scope = f"tenant = {self._tenant}"
+        self._db, self._book = index.db, index.book
+        self._searches: dict[str, str] = {}
+
+    def equals(self, field: str, texts: Sequence[str | None]) -> str:
+        codes = [str(self._book.find(field, text)) for text in texts]
+        return f"{field} = {codes[0]}" if len(codes) == 1 else f"{field} IN ({','.join(codes)})"
+
+    def has_tag(self, tag: str) -> str:
+        return self._holds(Dimension("tags"), tag)
+
+    def has_metadata(self, key: str, text: str | None) -> str:
+        return self._holds(Dimension("metadata", key), text)
+
+    def comment_contains(self, folded: str) -> str:
+        if not folded:
+            return f"NOT {self.equals('comment', [None, ''])}"
+        if folded not in self._searches:
+            slots = np.array(msgspec.json.decode(self.reader.slots_with_comment(folded)), np.int64)
+            name = self._searches[folded] = f"search_{len(self._searches)}"
+            self._db.register(name, {"slot": slots})
+        return f"ref IN (SELECT slot FROM {self._searches[folded]})"
+
+    def group_key(self, dimension: Dimension, alias: str) -> tuple[str, str]:
+        if dimension.field not in BAGS:
+            return dimension.field, ""
+        members = f"(SELECT bag, code FROM {self._members(dimension)})"
+        return f"{alias}.code", f"LEFT JOIN {members} AS {alias} ON {alias}.bag = {dimension.field}"
+
+    def labels(self, dimension: Dimension, keys: Sequence[Any], witnesses: Sequence[Any]) -> list[str | None]:
+        keys_of_slot: dict[int, list[Any]] = {}
+        for key, slot in zip(keys, witnesses, strict=True):
+            keys_of_slot.setdefault(slot, []).append(key)
+        texts = {}
+        for row in self.reader.by_slots(list(keys_of_slot)):
+            record = row.entry.record()
+            for key in keys_of_slot[row.slot]:
+                texts[key] = self._label(dimension, key, record)
+        return [texts[key] for key in keys]
+
+    def number_range(self, feedback_type: str) -> tuple[float, float] | None:
+        return self._index.number_range(self._tenant, self._book.find("feedback_type", feedback_type))
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        try:
+            return self._db.execute(sql).fetchall()
+        except (duckdb.InterruptException, duckdb.OutOfMemoryException):
+            message = f"the query needs more than {MAX_QUERY_S} s or too much memory; narrow it"
+            raise InvalidInput(message, "filters") from None
+
+    def fetch(self, refs: Sequence[Any]) -> list[Row]:
+        rows = {row.slot: row for row in self.reader.by_slots(refs)}
+        return [rows[slot] for slot in refs]
+
+    def release(self) -> None:
+        for name in self._searches.values():
+            self._db.unregister(name)
+
+    def _label(self, dimension: Dimension, key: int | None, record: Feedback) -> str | None:
+        if dimension.field == "tags":
+            return next((tag for tag in record.tags or () if self._book.hash(tag) == key), None)
+        if dimension.key is not None:
+            return as_text((record.metadata or {}).get(dimension.key))
+        return text_of(record, dimension.field)
+
+    def _holds(self, dimension: Dimension, text: str | None) -> str:
+        value = "" if text is None else f"AND code = {self._book.hash(text)}"
+        return f"{dimension.field} IN (SELECT bag FROM {self._members(dimension)} {value})"
+
+    def _members(self, dimension: Dimension) -> str:
+        key = TAG_KEY if dimension.key is None else self._book.hash(dimension.key)
+        return f"members WHERE kind = {BAGS.index(dimension.field)} AND key = {key}"

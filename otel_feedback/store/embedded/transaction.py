@@ -1,0 +1,128 @@
+"""Writes to the SQLite file."""
+
+import time
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import apsw
+import msgspec
+import zstandard
+
+from otel_feedback.model.entry import Entry
+from otel_feedback.model.spans import TraceChunk
+from otel_feedback.model.times import NS_PER_MS
+from otel_feedback.store.embedded.lookup import LookupWriter, pack_keys, unpack_keys
+from otel_feedback.store.embedded.reader import CHUNKS_BY_KEY, Row, SqliteReader
+from otel_feedback.store.embedded.statements import EACH, as_list, insert_many
+
+_encode = msgspec.json.Encoder().encode
+_LATEST_NS = 2**63 - 1
+
+
+class WriteState:
+    """What the writing connection keeps from one transaction to the next."""
+
+    def __init__(self, db: apsw.Connection) -> None:
+        self.db = db
+        self.secret: bytes = db.execute("SELECT value FROM meta WHERE name = 'secret'").get
+        self.entry_keys = LookupWriter(db, "entry_keys")
+        self.chunk_keys = LookupWriter(db, "chunk_keys")
+        self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.log_holds_removed_data = True  # a crash may have come between a deletion and its scrub
+
+
+class SqliteTransaction(SqliteReader):
+    def __init__(self, state: WriteState, tenant: str) -> None:
+        super().__init__(state.db, state.secret, tenant)
+        self._state = state
+        self._seen: dict[str, tuple[int, Entry]] = {}
+
+    def by_keys(self, keys: list[int]) -> list[Row]:
+        rows = super().by_keys(keys)
+        self._seen.update((row.entry.id, (row.slot, row.entry)) for row in rows)
+        return rows
+
+    def put(self, entries: Sequence[Entry]) -> None:
+        if not entries:
+            return
+        sql = "SELECT (SELECT max(seq) FROM entries WHERE tenant = ?), (SELECT max(slot) FROM entries)"
+        seq, last_slot = (found or 0 for found in self.db.execute(sql, (self.tenant,)).get)
+        tenant, now_ms, seen = self.tenant, time.time_ns() // NS_PER_MS, self._seen
+        rows: list[Any] = []
+        comments: list[Any] = []
+        added: list[int] = []
+        removed: list[tuple[int, int]] = []
+        uncommented = []
+        for entry in entries:
+            keys = self._keys_of(entry)
+            if entry.id in seen:
+                slot, old = seen[entry.id]
+                old_keys = self._keys_of(old)
+                removed += [(key, slot) for key in old_keys if key not in keys]
+                keys = [key for key in keys if key not in old_keys]
+                if old.sent and old.sent.comment:
+                    uncommented.append(slot)
+                if old.sent is not entry.sent:
+                    self._state.log_holds_removed_data = True
+            else:
+                slot = last_slot = last_slot + 1
+            seq += 1
+            seen[entry.id] = slot, entry
+            rows += slot, tenant, seq, now_ms, entry.sent is None, _encode(entry)
+            if entry.sent and entry.sent.comment:
+                comments += slot, tenant, entry.sent.comment.casefold().encode()
+            for key in keys:
+                added += key, slot
+        if uncommented:
+            self.db.execute(f"DELETE FROM comments WHERE slot IN {EACH}", (as_list(uncommented),))
+        insert_many(self.db, "entries", 6, rows)
+        insert_many(self.db, "comments", 3, comments)
+        self._state.entry_keys.remove(removed)
+        self._state.entry_keys.add(added)
+
+    def add_spans(self, chunks: Sequence[TraceChunk]) -> None:
+        slot = self.db.execute("SELECT max(slot) FROM chunks").get or 0
+        hashers, now_ms, compress = self.keys, time.time_ns() // NS_PER_MS, self._state.compress
+        rows: list[Any] = []
+        added: list[int] = []
+        for chunk in chunks:
+            slot += 1
+            keys = [hashers.trace(chunk.trace_id)]
+            keys += hashers.message.many(chunk.message_ids) + hashers.thread.many(chunk.thread_ids)
+            start = min(chunk.start_unix_nano, _LATEST_NS)
+            rows += slot, self.tenant, chunk.trace_id, start, now_ms, pack_keys(keys), compress(chunk.data)
+            for key in keys:
+                added += key, slot
+        insert_many(self.db, "chunks", 7, rows)
+        self._state.chunk_keys.add(added)
+
+    def delete_spans(self, trace_ids: Collection[str]) -> None:
+        sql = (
+            "SELECT json_group_array(json_array(slot, hex(keys))) "
+            f"FROM {CHUNKS_BY_KEY} AND trace IN {EACH.replace('?', '?3')}"
+        )
+        values = (as_list(self.keys.trace.many(trace_ids)), self.tenant, as_list(trace_ids))
+        found = dict(msgspec.json.decode(self.db.execute(sql, values).get))
+        pairs = [(key, slot) for slot, keys in found.items() for key in unpack_keys(bytes.fromhex(keys))]
+        self._state.chunk_keys.remove(pairs)
+        self._delete(f"DELETE FROM chunks WHERE slot IN {EACH}", as_list(found))
+
+    def put_notes(self, space: str, notes: Mapping[str, bytes]) -> None:
+        insert_many(self.db, "notes", 4, [v for note in notes.items() for v in (self.tenant, space, *note)])
+
+    def drop_notes(self, space: str, keys: Collection[str]) -> None:
+        sql = f"DELETE FROM notes WHERE tenant = ? AND space = ? AND key IN {EACH}"
+        self._delete(sql, self.tenant, space, as_list(keys))
+
+    def _delete(self, sql: str, *values: Any) -> None:
+        self.db.execute(sql, values)
+        self._state.log_holds_removed_data |= bool(self.db.changes())
+
+    def _keys_of(self, entry: Entry) -> list[int]:
+        hashers = self.keys
+        keys = [hashers.id(entry.id)]
+        if trace_id := entry.trace_id:
+            keys.append(hashers.trace(trace_id))
+        if message_id := entry.message_id:
+            keys.append(hashers.message(message_id))
+        return keys
