@@ -1,0 +1,131 @@
+"""Aggregates, breakdowns, time series and percentiles."""
+
+import math
+from collections.abc import Sequence
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from otel_feedback.errors import InvalidInput
+from otel_feedback.model import requests, responses
+from otel_feedback.model.filters import During, Filter
+from otel_feedback.model.limits import MAX_GROUPS, MAX_POINTS
+from otel_feedback.model.responses import Point
+from otel_feedback.model.times import from_ms, iso
+from otel_feedback.service.core import Core
+from otel_feedback.service.measure import NUMERIC, Measure, conditions_of
+from otel_feedback.store import sql
+from otel_feedback.store.base import Table
+
+_MINUTE_MS, _DAY_MS = 60_000, 86_400_000
+_INTERVAL_MS = {
+    "1m": _MINUTE_MS,
+    "5m": 5 * _MINUTE_MS,
+    "15m": 15 * _MINUTE_MS,
+    "1h": 60 * _MINUTE_MS,
+    "1d": _DAY_MS,
+}
+_SHIFT_MS = {"previous_day": _DAY_MS, "previous_week": 7 * _DAY_MS}
+
+
+def aggregate(core: Core, tenant: str, request: requests.AggregateRequest) -> responses.Aggregate:
+    def work(table: Table) -> responses.Aggregate:
+        measure = Measure(core, table, request, request.aggregation, ())
+        result = responses.Aggregate(**measure.total(table, measure.conditions))
+        if earlier := request.compare_period and _shifted(measure.conditions, request.compare_period):
+            previous = measure.total(table, earlier)
+            result.previous_value, result.previous_count = previous["value"], previous["count"]
+            result.change_percent = _change_percent(result.value, previous["value"])
+        return result
+
+    return core.store.query(tenant, work)
+
+
+def breakdown(core: Core, tenant: str, request: requests.BreakdownRequest) -> responses.Breakdown:
+    def work(table: Table) -> responses.Breakdown:
+        measure = Measure(core, table, request, request.aggregation, request.group_by)
+        groups = [
+            responses.Group(
+                dimensions=dict(zip(request.group_by, row.labels, strict=True)), **measure.answer(row.figures)
+            )
+            for row in _grouped(table, measure, None, MAX_GROUPS)
+        ]
+        return responses.Breakdown(sorted(groups, key=lambda group: -(group.value or 0)))
+
+    return core.store.query(tenant, work)
+
+
+def time_series(core: Core, tenant: str, request: requests.TimeSeriesRequest) -> responses.TimeSeries:
+    group_by = request.group_by or []
+
+    def work(table: Table) -> responses.TimeSeries:
+        measure = Measure(core, table, request, request.aggregation, group_by)
+        points: dict[Sequence[str | None], list[Point]] = {} if group_by else {(): []}
+        for row in _grouped(table, measure, _INTERVAL_MS[request.interval], MAX_POINTS):
+            point = Point(timestamp=iso(from_ms(row.bucket_ms)), **measure.answer(row.figures))
+            points.setdefault(row.labels, []).append(point)
+        whole = [request.feedback_type, *filter(None, [request.feedback_source])]
+        return responses.TimeSeries(
+            [
+                responses.Series(
+                    "|".join(label or "" for label in labels or whole),
+                    own,
+                    dict(zip(group_by, labels, strict=True)) if group_by else UNSET,
+                )
+                for labels, own in points.items()
+            ]
+        )
+
+    return core.store.query(tenant, work)
+
+
+def percentiles(core: Core, tenant: str, request: requests.PercentilesRequest) -> responses.Percentiles:
+    conditions, fractions = conditions_of(request), sorted(set(request.percentiles))
+
+    def work(table: Table) -> list[sql.Grouped]:
+        figures = ["count(*)", table.dialect.quantiles.format(", ".join(f"{p:.17e}" for p in fractions))]
+        step = _INTERVAL_MS[request.interval]
+        return sql.grouped(table, conditions, figures, NUMERIC, bucket_ms=step, limit=MAX_POINTS)
+
+    rows = sorted(core.store.query(tenant, work))
+    if len(rows) * len(request.percentiles) > MAX_POINTS:
+        raise InvalidInput(f"the answer has more than {MAX_POINTS} points; narrow the query", "filters")
+    buckets = [(iso(from_ms(row.bucket_ms)), row.figures[0], row.figures[1]) for row in rows]
+
+    def points(column: int) -> list[Point]:
+        return [Point(timestamp=start, value=values[column], count=count) for start, count, values in buckets]
+
+    return responses.Percentiles(
+        [responses.PercentileSeries(p, points(fractions.index(p))) for p in request.percentiles]
+    )
+
+
+def _grouped(table: Table, measure: Measure, bucket_ms: int | None, limit: int) -> list[sql.Grouped]:
+    """By time, then by label, so that every store gives ties in the same order."""
+    rows = sql.grouped(
+        table,
+        measure.conditions,
+        measure.figures,
+        measure.taking_part,
+        dimensions=measure.dimensions,
+        bucket_ms=bucket_ms,
+        limit=limit,
+    )
+    return sorted(rows, key=lambda row: (row.bucket_ms, [(text is None, text) for text in row.labels]))
+
+
+def _shifted(conditions: Filter, period: requests.ComparePeriod) -> Filter | None:
+    """The same conditions one period earlier. None unless the time range has both its ends."""
+    during = next((condition for condition in conditions if isinstance(condition, During)), None)
+    if during is None or during.start_ms is None or during.end_ms is None:
+        return None
+    shift = _SHIFT_MS.get(period, during.end_ms - during.start_ms)
+    earlier = replace(during, start_ms=during.start_ms - shift, end_ms=during.end_ms - shift)
+    return tuple(earlier if condition is during else condition for condition in conditions)
+
+
+def _change_percent(value: float | None, previous: float | None) -> float | None:
+    if value is None or not previous:
+        return None
+    change = (value - previous) / abs(previous) * 100
+    return change if math.isfinite(change) else None

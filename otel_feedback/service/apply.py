@@ -1,0 +1,79 @@
+"""The steps by which any write changes the stored state. Each runs inside a transaction and can be repeated."""
+
+from collections.abc import Collection, Sequence
+
+from otel_feedback.model.entry import Entry, deletion, merge
+from otel_feedback.service.core import Core
+from otel_feedback.service.linking import link, stored_traces
+from otel_feedback.service.markers import Markers, Subject, dated_before
+from otel_feedback.store.base import Transaction
+
+
+def apply_writes(
+    core: Core, tx: Transaction, writes: Sequence[Entry], stored: dict[str, Entry] | None = None
+) -> dict[str, Entry]:
+    """Merge, rehydrate and store; returns the entries that changed. Pass `stored` if it was read already."""
+    if stored is None:
+        stored = tx.get([write.id for write in writes])
+    markers = Markers(tx, core.store.secret)
+    merged: dict[str, Entry] = {}
+    for write, discarded in zip(writes, markers.covering(writes), strict=True):
+        if not discarded:
+            merged[write.id] = merge(merged.get(write.id) or stored.get(write.id), write)
+    changed = [entry for entry in merged.values() if entry is not stored.get(entry.id)]
+    return _store(tx, markers, link(tx, core.conventions, changed))
+
+
+def relink(core: Core, tx: Transaction, entries: Sequence[Entry]) -> dict[str, Entry]:
+    """Rehydrate stored entries again; returns those that changed."""
+    linked = link(tx, core.conventions, entries)
+    changed = [new for old, new in zip(entries, linked, strict=True) if new is not old]
+    return _store(tx, Markers(tx, core.store.secret), changed) if changed else {}
+
+
+def next_version(now_ns: int, stored: Entry | None) -> int:
+    """A version that outranks all that is stored, whatever the clock says."""
+    if stored is None:
+        return now_ns
+    return max(now_ns, stored.version + 1, stored.review.version + 1 if stored.review else 0)
+
+
+def deleted(stored: Entry, at_ns: int, *, expired: bool = False) -> Entry:
+    return merge(stored, deletion(stored.id, next_version(at_ns, stored), expired=expired))
+
+
+def mark_traces(
+    core: Core, tx: Transaction, trace_ids: Collection[str], at_ns: int, message_ids: Collection[str] = ()
+) -> list[Entry]:
+    """Delete the traces' spans and mark them with their message ids. Returns the feedback on them."""
+    messages = set(message_ids)
+    for _, trace in stored_traces(tx, core.conventions, trace_ids):
+        messages |= trace.message_ids()
+    tx.delete_spans(trace_ids)
+    return mark_late(core, tx, trace_ids, at_ns, messages)
+
+
+def mark_late(
+    core: Core, tx: Transaction, trace_ids: Collection[str], at_ns: int, message_ids: Collection[str]
+) -> list[Entry]:
+    """As `mark_traces`, leaving spans alone: for message ids that come to light after the deletion."""
+    traces = set(trace_ids)
+    subjects: list[Subject] = [
+        *(("trace", key) for key in traces),
+        *(("message", key) for key in message_ids),
+    ]
+    Markers(tx, core.store.secret).mark(tx, subjects, at_ns)
+    # Feedback that names another trace is not on these, whatever message id it carries.
+    found = tx.feedback_on(trace_ids=traces, message_ids=message_ids)
+    return [entry for entry in found if entry.trace_id is None or entry.trace_id in traces]
+
+
+def delete_older(tx: Transaction, entries: Sequence[Entry], at_ns: int) -> None:
+    tx.put([deleted(entry, at_ns) for entry in entries if dated_before(entry, at_ns)])
+
+
+def _store(tx: Transaction, markers: Markers, entries: list[Entry]) -> dict[str, Entry]:
+    # Linking can show that feedback is on a deleted trace or an erased person's.
+    kept = [deleted(e, at) if at else e for e, at in zip(entries, markers.covering(entries), strict=True)]
+    tx.put(kept)
+    return {entry.id: entry for entry in kept}

@@ -1,0 +1,50 @@
+"""Deleting feedback and traces."""
+
+from otel_feedback.model.entry import Entry, deletion
+from otel_feedback.model.ids import normal_trace_id
+from otel_feedback.model.limits import MAX_ID_CHARS
+from otel_feedback.model.requests import DeleteRequest, DeleteTracesRequest, ScopedRequest
+from otel_feedback.service.apply import deleted, mark_traces
+from otel_feedback.service.core import Core
+from otel_feedback.service.linking import StoredTrace, stored_traces
+from otel_feedback.store.base import Transaction
+
+
+def delete_feedback(core: Core, tenant: str, request: DeleteRequest) -> None:
+    """Without a scope, unknown ids are marked too, so that a write still on its way cannot land."""
+    scope = _scope(request)
+    ids = [key for key in dict.fromkeys(request.feedback_ids) if key.strip() and len(key) <= MAX_ID_CHARS]
+
+    def work(tx: Transaction) -> None:
+        stored, now = tx.get(ids), core.now_ns()
+        changes = [deleted(entry, now) for entry in stored.values() if _entry_within(entry, scope)]
+        tx.put(changes if scope else changes + [deletion(key, now) for key in ids if key not in stored])
+
+    core.store.write(tenant, work)
+
+
+def delete_traces(core: Core, tenant: str, request: DeleteTracesRequest) -> None:
+    """Delete spans and feedback. A scope is tested on each trace and on each record."""
+    scope = _scope(request)
+    ids = set(map(normal_trace_id, request.trace_ids))
+
+    def work(tx: Transaction) -> None:
+        now, traces = core.now_ns(), ids
+        if scope:
+            traces = {key for key, trace in stored_traces(tx, core.conventions, ids) if _trace_within(trace, scope)}
+        feedback = {e.id: e for e in [*tx.feedback_on(trace_ids=ids - traces), *mark_traces(core, tx, traces, now)]}
+        tx.put([deleted(entry, now) for entry in feedback.values() if _entry_within(entry, scope)])
+
+    core.store.write(tenant, work)
+
+
+def _scope(request: ScopedRequest) -> dict[str, str]:
+    return {name: v for name in ScopedRequest.__struct_fields__ if (v := getattr(request, name)) is not None}
+
+
+def _entry_within(entry: Entry, scope: dict[str, str]) -> bool:
+    return entry.sent is not None and all(getattr(entry.record(), name) == v for name, v in scope.items())
+
+
+def _trace_within(trace: StoredTrace, scope: dict[str, str]) -> bool:
+    return all(trace.values(name) == {value} for name, value in scope.items())

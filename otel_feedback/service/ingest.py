@@ -1,0 +1,85 @@
+"""Taking in OTLP. When these functions return, all that they did not refuse is on disk."""
+
+from collections.abc import Sequence
+
+from otel_feedback.context.rehydrate import Trace
+from otel_feedback.errors import InvalidInput
+from otel_feedback.model.entry import Entry
+from otel_feedback.model.limits import MAX_VERSION_LEAD_NS
+from otel_feedback.model.spans import TraceChunk
+from otel_feedback.model.validation import check_declared
+from otel_feedback.otlp.decode import decode_logs
+from otel_feedback.otlp.request import Refusals
+from otel_feedback.otlp.spans import load_spans, split_traces
+from otel_feedback.service import apply
+from otel_feedback.service.core import Core
+from otel_feedback.service.markers import Markers, Subject, people
+from otel_feedback.store.base import Transaction
+
+
+def receive_logs(core: Core, tenant: str, body: bytes) -> Refusals:
+    entries, refusals = decode_logs(body, core.now_ns())
+    core.activity.refuse_all(tenant, "feedback", refusals)
+    refusals.reasons += receive_entries(core, tenant, entries).reasons
+    return refusals
+
+
+def receive_entries(core: Core, tenant: str, entries: Sequence[Entry]) -> Refusals:
+    """Take writes that bring their own versions."""
+    accepted, refusals, horizon = [], Refusals(), core.now_ns() + MAX_VERSION_LEAD_NS
+    for entry in entries:
+        try:
+            if entry.version > horizon or (entry.review and entry.review.version > horizon):
+                raise InvalidInput("the version is more than a day ahead; check the sender's clock")
+            accepted.append(admit(core, entry))
+        except InvalidInput as error:
+            refusals.add(error)
+    if accepted:
+        core.store.write(tenant, lambda tx: apply.apply_writes(core, tx, accepted))
+    core.activity.accept(tenant, "feedback", len(accepted))
+    core.activity.refuse_all(tenant, "feedback", refusals)
+    return refusals
+
+
+def admit(core: Core, entry: Entry) -> Entry:
+    """The write as this server's configuration lets it be stored. Every way in passes through here."""
+    if entry.sent and core.types:
+        check_declared(entry.sent, core.types)
+    return entry
+
+
+def receive_spans(core: Core, tenant: str, body: bytes) -> Refusals:
+    chunks, refusals = split_traces(body, core.conventions.thread_keys, core.conventions.message_keys)
+    if chunks:
+        core.store.write(tenant, lambda tx: apply_spans(core, tx, chunks))
+    core.activity.accept(tenant, "spans", sum(chunk.span_count for chunk in chunks))
+    core.activity.refuse_all(tenant, "spans", refusals)
+    return refusals
+
+
+def apply_spans(core: Core, tx: Transaction, chunks: Sequence[TraceChunk]) -> None:
+    discarded = _discard_deleted(core, tx, chunks)
+    kept = [chunk for chunk in chunks if chunk.trace_id not in discarded]
+    tx.add_spans(kept)
+    messages = [message_id for chunk in kept for message_id in chunk.message_ids]
+    apply.relink(core, tx, tx.feedback_on(trace_ids=[chunk.trace_id for chunk in kept], message_ids=messages))
+
+
+def _discard_deleted(core: Core, tx: Transaction, chunks: Sequence[TraceChunk]) -> set[str]:
+    """The traces whose chunks a marker covers. What such a chunk shows to be covered too is deleted."""
+    markers = Markers(tx, core.store.secret)
+    older = [(chunk, _subjects(core, chunk)) for chunk in chunks if chunk.start_unix_nano < markers.latest]
+    times = markers.times({subject for _, subjects in older for subject in subjects})
+    discarded = set()
+    for chunk, subjects in older:
+        at = max(times.get(subject, 0) for subject in subjects)
+        if chunk.start_unix_nano < at:
+            discarded.add(chunk.trace_id)
+            mark = apply.mark_late if times.get(("trace", chunk.trace_id)) == at else apply.mark_traces
+            apply.delete_older(tx, mark(core, tx, [chunk.trace_id], at, chunk.message_ids), at)
+    return discarded
+
+
+def _subjects(core: Core, chunk: TraceChunk) -> list[Subject]:
+    trace = Trace(load_spans(chunk.data), core.conventions)
+    return [("trace", chunk.trace_id), *people(trace.values("user_id"), trace.values("organization_id"))]

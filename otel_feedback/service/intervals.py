@@ -1,0 +1,37 @@
+"""The 95% interval of a mean."""
+
+import math
+from statistics import NormalDist
+
+from otel_feedback.model.responses import ConfidenceInterval
+
+Scale = tuple[float, float]
+
+_Z = NormalDist().inv_cdf(0.975)
+_THUMBS, _STARS = (-1.0, 1.0), (1.0, 5.0)
+_CUSTOMARY_SCALES = ((0.0, 1.0), _THUMBS, _STARS, (0.0, 10.0), (0.0, 100.0))
+
+
+def infer_scale(feedback_type: str, lowest: float, highest: float) -> Scale:
+    """For a type that is not declared: the narrowest customary scale that holds the values seen."""
+    name = feedback_type.casefold()
+    hinted = [_STARS] if "rating" in name or "star" in name else []
+    if "thumb" in name and lowest != 0:
+        hinted = [_THUMBS]
+    fitting = (scale for scale in (*hinted, *_CUSTOMARY_SCALES) if scale[0] <= lowest and highest <= scale[1])
+    return next(fitting, (min(lowest, 0.0), max(highest, 0.0)))
+
+
+def mean_interval(count: int, total: float, squares: float, scale: Scale) -> ConfidenceInterval:
+    """Agresti and Coull's interval, carried from two values to a scale.
+
+    About two imagined votes join the real ones at each end of the scale, so that three thumbs up are not
+    taken for certainty. Their weight fades as votes add up.
+    """
+    low, high = scale
+    extra = _Z * _Z / 2
+    weight = count + 2 * extra
+    centre = (total + extra * (low + high)) / weight
+    variance = max((squares + extra * (low * low + high * high)) / weight - centre * centre, 0.0)
+    margin, mean = _Z * math.sqrt(variance / weight), total / count
+    return ConfidenceInterval(min(max(centre - margin, low), mean), max(min(centre + margin, high), mean))

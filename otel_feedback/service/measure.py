@@ -1,0 +1,91 @@
+"""One aggregation: the records that it covers, the SQL figures that it needs, and the answer from them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from otel_feedback.errors import InvalidInput
+from otel_feedback.model.filters import LABEL, Equals, Filter, parse_filter, text_field
+from otel_feedback.model.parsing import within
+from otel_feedback.model.requests import Aggregation, AnalyticsRequest
+from otel_feedback.service.core import Core
+from otel_feedback.service.intervals import Scale, infer_scale, mean_interval
+from otel_feedback.store import sql
+from otel_feedback.store.base import Dimension, Table
+
+NUMERIC = "number IS NOT NULL"
+
+_FIGURES = {
+    "count": [],
+    "sum": ["sum(number)"],
+    "avg": ["sum(number)", "sum(number * number)"],
+    "min": ["min(number)"],
+    "max": ["max(number)"],
+    "count_distinct": ["count(DISTINCT number)"],
+}
+
+
+def conditions_of(request: AnalyticsRequest) -> Filter:
+    try:
+        conditions = (Equals("feedback_type", (request.feedback_type,)), *parse_filter(request.filters))
+    except InvalidInput as error:
+        raise within("filters", error) from None
+    source = request.feedback_source
+    return conditions if source is None else (*conditions, Equals("feedback_source", (source,)))
+
+
+def read_dimension(name: str) -> Dimension:
+    if name in ("tag", "tags"):
+        return Dimension("tags")
+    if name.startswith("metadata."):
+        return Dimension("metadata", name.removeprefix("metadata."))
+    return Dimension(name if name in ("value", "timestamp") else text_field(name, "groupBy"))
+
+
+def scale_of(core: Core, table: Table, feedback_type: str) -> Scale | None:
+    """The declared scale, or else one inferred from all of the type's values. None if it has no numbers."""
+    rule = core.types.get(feedback_type)
+    if declared := rule and rule.scale():
+        return declared
+    seen = table.number_range(feedback_type)
+    return seen and infer_scale(feedback_type, *seen)
+
+
+class Measure:
+    """Only numbers take part, unless the request groups or filters by label: then it counts text."""
+
+    def __init__(
+        self,
+        core: Core,
+        table: Table,
+        request: AnalyticsRequest,
+        aggregation: Aggregation,
+        group_by: Sequence[str],
+    ) -> None:
+        self.conditions = conditions_of(request)
+        self.dimensions = [read_dimension(name) for name in group_by]
+        self._aggregation = aggregation
+        by_label = Dimension(LABEL) in self.dimensions or (request.filters or {}).get(LABEL) is not None
+        if by_label and aggregation != "count":
+            raise InvalidInput("text feedback can only be counted", "aggregation")
+        self.taking_part = "number IS NULL" if by_label else NUMERIC
+        self.figures = ["count(*)", *_FIGURES.get(aggregation, [table.dialect.last])]
+        self._scale = scale_of(core, table, request.feedback_type) if aggregation == "avg" else None
+
+    def total(self, table: Table, conditions: Filter) -> dict[str, Any]:
+        return self.answer(sql.aggregate(table, conditions, self.figures, self.taking_part))
+
+    def answer(self, figures: Sequence[Any]) -> dict[str, Any]:
+        """The fields of a `Measured`."""
+        count = int(figures[0])
+        if self._aggregation in ("count", "count_distinct"):
+            return {"value": int(figures[-1]), "count": count}
+        if self._aggregation != "avg":
+            return {"value": figures[1] if count else None, "count": count}
+        if not count or not self._scale:
+            return {
+                "value": figures[1] / count if count else None,
+                "count": count,
+                "confidence_interval": None,
+            }
+        interval = mean_interval(count, figures[1], figures[2], self._scale)
+        return {"value": figures[1] / count, "count": count, "confidence_interval": interval}
