@@ -1,0 +1,1 @@
+"""The query API's faces: HTTP in Mastra's shape, and gRPC."""

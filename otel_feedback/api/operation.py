@@ -1,0 +1,94 @@
+"""An HTTP operation as data, from which both its route and its OpenAPI entry follow."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from otel_feedback.api.query_string import parse_query
+from otel_feedback.edge.access import Caller, Scope
+from otel_feedback.edge.context import Edge, reportable
+from otel_feedback.edge.http import authorize, error_headers, read_body
+from otel_feedback.errors import FeedbackError, InvalidInput
+from otel_feedback.model.parsing import decode_json
+from otel_feedback.model.record import Feedback, to_json_object
+from otel_feedback.service.core import Core
+
+PREFIX = "/api/observability"
+HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+
+
+@dataclass(slots=True)
+class Call:
+    core: Core
+    caller: Caller
+    path: Mapping[str, str]
+    query: dict[str, Any]
+    body: Any
+
+    @property
+    def tenant(self) -> str:
+        return self.caller.tenant
+
+
+@dataclass(frozen=True)
+class Operation:
+    """`handle` runs on a worker thread, and returns what to send as JSON or a finished Response."""
+
+    method: str
+    path: str  # below PREFIX, in Starlette's syntax
+    scope: Scope | None
+    summary: str
+    handle: Callable[[Call], Any]
+    response: Any  # the type of the answer, or a tuple of the types that it may have
+    body: Any = None  # the type of the request's body
+    query: Mapping[str, Any] = field(default_factory=dict)  # the parameters' types; others are refused
+
+    def route(self, edge: Edge) -> Route:
+        async def serve(request: Request) -> Response:
+            try:
+                caller = authorize(edge, request, self.scope)
+                with edge.gate.admit() as admission:
+                    body = await read_body(request, admission) if self.body else b""
+                    writes = self.scope not in ("read", None)
+                    return await edge.gate.run(self._answer, edge.core, caller, request, body, writes=writes)
+            except Exception as error:
+                return error_response(reportable(error), "request body" if self.body else "query parameters")
+
+        return Route(PREFIX + self.path, serve, methods=[self.method])
+
+    def _answer(self, core: Core, caller: Caller, request: Request, body: bytes) -> Response:
+        query = parse_query(request.scope["query_string"], self.query)
+        answer = self.handle(Call(core, caller, request.path_params, query, self.body and decode_json(body, self.body)))
+        return answer if isinstance(answer, Response) else json_response(answer)
+
+
+def json_response(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(
+        msgspec.json.encode(_spelt_out(content)), status, {**HEADERS, **(headers or {})}, "application/json"
+    )
+
+
+def error_response(error: FeedbackError, part: str = "request body") -> Response:
+    content: dict[str, Any] = {"error": str(error)}
+    if isinstance(error, InvalidInput):
+        content = {
+            "error": f"Invalid {part}",
+            "issues": [{"field": error.field or "root", "message": str(error)}],
+        }
+    return json_response(content, error.status, error_headers(error))
+
+
+def _spelt_out(content: Any) -> Any:
+    """Records, alone or in a field named `feedback`, with their null fields."""
+    if isinstance(content, Feedback):
+        return to_json_object(content)
+    records = getattr(content, "feedback", None)
+    if not records:
+        return content
+    spelt = list(map(to_json_object, records)) if isinstance(records, list) else to_json_object(records)
+    return msgspec.structs.replace(content, feedback=spelt)

@@ -1,0 +1,26 @@
+"""`otel-feedback serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+DEFAULT_DATA = Path("otel-feedback-data")
+
+
+def serve(
+    data: Annotated[Path, Option(help="The embedded store's folder.", metavar="DIR")] = DEFAULT_DATA,
+    host: Annotated[str, Option(help="The address to listen on. Any but loopback needs keys.")] = "127.0.0.1",
+    grpc_port: Annotated[int, Option(help="0 picks a free port.", min=0, max=65535)] = 4317,
+    http_port: Annotated[int, Option(help="0 picks a free port.", min=0, max=65535)] = 4318,
+    config: Annotated[Path | None, Option(help="A YAML configuration file.", metavar="FILE")] = None,
+    store: Annotated[
+        str | None,
+        Option(help="A ClickHouse URL, in place of --data.", metavar="URL", envvar="OTEL_FEEDBACK_STORE"),
+    ] = None,
+) -> None:
+    """Receive, store and serve feedback."""
+    from otel_feedback.server import run
+    from otel_feedback.server.config import Config, load_config
+
+    run.serve(run.Settings(data, store, host, grpc_port, http_port), load_config(config) if config else Config())

@@ -1,0 +1,61 @@
+"""Back-pressure: a bound on the work under way, and the threads that do it."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from otel_feedback.errors import Unavailable
+from otel_feedback.model.limits import MAX_REQUEST_BYTES
+
+T = TypeVar("T")
+
+RETRY_AFTER_S = 1  # stock OTel exporters give up at once when asked to wait longer than their deadline
+_CAPACITY_BYTES = 3 * MAX_REQUEST_BYTES
+_BYTES_A_REQUEST = 32 * 1024  # what even an empty request is counted as
+
+
+class Gate:
+    """Reads and writes have their own threads, so that slow queries never hold up a vote."""
+
+    def __init__(self) -> None:
+        self._writers = ThreadPoolExecutor(32, "write")
+        self._readers = ThreadPoolExecutor(32, "read")
+        self._lock = threading.Lock()
+        self._held_bytes = 0
+
+    def admit(self) -> "Admission":
+        return Admission(self)
+
+    def run(self, work: Callable[..., T], *args: Any, writes: bool) -> "asyncio.Future[T]":
+        return asyncio.get_running_loop().run_in_executor(self._writers if writes else self._readers, work, *args)
+
+    def close(self) -> None:
+        """Wait for the work that has begun."""
+        self._writers.shutdown()
+        self._readers.shutdown()
+
+    def adjust(self, size_bytes: int) -> None:
+        with self._lock:
+            if size_bytes > 0 and self._held_bytes + size_bytes > _CAPACITY_BYTES:
+                raise Unavailable("the server is busy; try again shortly")
+            self._held_bytes += size_bytes
+
+
+class Admission:
+    """One request's share of the capacity, given back when its `with` block ends."""
+
+    def __init__(self, gate: Gate) -> None:
+        self._gate, self._size_bytes = gate, 0
+
+    def __enter__(self) -> "Admission":
+        self.grow(_BYTES_A_REQUEST)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._gate.adjust(-self._size_bytes)
+
+    def grow(self, size_bytes: int) -> None:
+        self._gate.adjust(size_bytes)
+        self._size_bytes += size_bytes

@@ -1,0 +1,1 @@
+"""The OTLP receivers: logs and traces, over gRPC and HTTP."""

@@ -1,0 +1,1 @@
+"""Putting the parts together: configuration, the two ports, start and stop."""

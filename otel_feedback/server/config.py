@@ -1,0 +1,103 @@
+"""The configuration file: YAML in the Collector's habits, with `${env:NAME}`."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import yaml
+from msgspec import field
+
+from otel_feedback.browser.keys import SigningKeyConfig
+from otel_feedback.context.conventions import Conventions
+from otel_feedback.edge.access import Key
+from otel_feedback.errors import ConfigError, InvalidInput
+from otel_feedback.model.parsing import convert
+from otel_feedback.model.validation import TypeRule
+
+_REFERENCE = re.compile(r"\$\$|\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
+
+
+class Section(msgspec.Struct, forbid_unknown_fields=True):
+    pass
+
+
+class Auth(Section):
+    keys: list[Key] = field(default_factory=list)
+    signing_keys: list[SigningKeyConfig] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if len({key.key for key in self.keys}) < len(self.keys):
+            raise InvalidInput("two keys have the same secret")
+
+
+class Tls(Section):
+    cert_file: str
+    key_file: str
+
+
+class Browser(Section):
+    """A port that serves only the token routes."""
+
+    port: Annotated[int, msgspec.Meta(ge=0, le=65535)]
+    host: str | None = None  # by default the server's
+
+
+class Config(Section):
+    auth: Auth = field(default_factory=Auth)
+    tls: Tls | None = None
+    browser: Browser | None = None
+    attributes: dict[str, str] = field(default_factory=dict)
+    types: dict[str, TypeRule] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        Conventions(self.attributes)
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        """A repeated key is an error: the second `auth:` would silently undo the first."""
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def load_config(path: Path) -> Config:
+    """Errors name the place and never quote the file, which holds secrets."""
+    try:
+        document = yaml.load(path.read_bytes(), _Loader) or {}
+        if isinstance(document, dict):  # a section whose lines are all commented out
+            document = {name: section for name, section in document.items() if section is not None}
+        return convert(_expand(document), Config, strict=False)
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise ConfigError(f"{path}{line}: {error.problem}") from None
+    except yaml.YAMLError:
+        raise ConfigError(f"{path} is not text in UTF-8 or UTF-16") from None
+    except InvalidInput as error:
+        raise ConfigError(f"{path}: {error.field}: {error}" if error.field else f"{path}: {error}") from None
+
+
+def _expand(value: Any) -> Any:
+    """After parsing, so that a variable's text is never read as YAML."""
+    if isinstance(value, dict):
+        return {key: _expand(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_expand, value))
+    return _REFERENCE.sub(_variable, value) if isinstance(value, str) else value
+
+
+def _variable(reference: re.Match[str]) -> str:
+    name, default = reference.groups()
+    if name is None:
+        return "$"
+    if (text := os.environ.get(name) or default) is None:
+        raise InvalidInput(f"the environment variable {name} is not set")
+    return str(text)

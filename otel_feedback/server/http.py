@@ -1,0 +1,84 @@
+"""The HTTP port."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route
+from starlette.types import ASGIApp
+
+from otel_feedback.api.operation import json_response
+from otel_feedback.api.routes import OPERATIONS
+from otel_feedback.browser.keys import Keyring
+from otel_feedback.browser.routes import browser_routes
+from otel_feedback.edge.context import Edge
+from otel_feedback.errors import ConfigError
+from otel_feedback.receivers.http import otlp_routes
+from otel_feedback.server.config import Tls
+
+GRACE_S = 20
+
+
+def http_app(edge: Edge, keyring: Keyring) -> Starlette:
+    async def health(_: Request) -> Response:
+        return json_response({"status": "ok"})
+
+    routes: list[BaseRoute] = [
+        *otlp_routes(edge),
+        *browser_routes(edge, keyring),
+        *(operation.route(edge) for operation in OPERATIONS),
+        Route("/healthz", health),
+    ]
+    return json_app(routes)
+
+
+def json_app(routes: list[BaseRoute]) -> Starlette:
+    """An app whose own 404 and 405 have the API's shape."""
+
+    async def no_route(_: Request, error: Exception) -> Response:
+        assert isinstance(error, HTTPException)
+        return json_response({"error": error.detail}, error.status_code, error.headers)
+
+    app = Starlette(routes=routes, exception_handlers={HTTPException: no_route})
+    app.router.redirect_slashes = False
+    return app
+
+
+def listen(host: str, port: int, flag: str) -> socket.socket:
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except (OSError, OverflowError) as error:
+        raise ConfigError(f"cannot listen on {host} port {port} ({error}); choose another with {flag}") from None
+
+
+class HttpServer(uvicorn.Server):
+    def __init__(self, app: ASGIApp, tls: Tls | None) -> None:
+        config = uvicorn.Config(
+            app,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,  # paths and queries hold users' ids and text
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=120,  # longer than clients keep idle connections, so that they close first
+            timeout_graceful_shutdown=GRACE_S,
+            ssl_certfile=tls.cert_file if tls else None,
+            ssl_keyfile=tls.key_file if tls else None,
+        )
+        try:
+            config.load()
+        except OSError as error:
+            raise ConfigError(f"cannot use tls.cert_file and tls.key_file: {error}") from None
+        super().__init__(config)
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # `serve` stops all ports together

@@ -1,0 +1,84 @@
+"""Starting and stopping the server."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import sys
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import uvloop
+
+from otel_feedback.browser.keys import Keyring
+from otel_feedback.browser.routes import browser_routes
+from otel_feedback.context.conventions import Conventions
+from otel_feedback.edge.access import Access, is_loopback
+from otel_feedback.edge.context import Edge
+from otel_feedback.errors import ConfigError
+from otel_feedback.server.config import Config
+from otel_feedback.server.grpc import GrpcServer
+from otel_feedback.server.http import GRACE_S, HttpServer, http_app, json_app, listen
+from otel_feedback.service.core import Core
+from otel_feedback.store.opening import open_store
+
+
+@dataclass
+class Settings:
+    data: Path
+    store_url: str | None
+    host: str
+    grpc_port: int
+    http_port: int
+
+
+def serve(settings: Settings, config: Config) -> None:
+    """Run until SIGINT or SIGTERM, then finish what was accepted."""
+    access = Access(config.auth.keys)
+    if not access.has_keys and not is_loopback(settings.host):
+        raise ConfigError(f"without auth.keys in the config, the server listens only on loopback, not {settings.host}")
+    _prepare_process()
+    with ExitStack() as running:
+        store = open_store(settings.store_url, settings.data)
+        running.callback(store.close)
+        edge = Edge(Core(store, Conventions(config.attributes), config.types), access)
+        running.callback(edge.gate.close)
+        uvloop.run(_serve_ports(edge, settings, config))
+
+
+def _prepare_process() -> None:
+    os.umask(0o077)
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("otel_feedback").setLevel(logging.INFO)
+    sys.setswitchinterval(0.0005)  # a thread that returns from SQLite gets the GIL back soon
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)  # batches make many objects and few cycles
+
+
+async def _serve_ports(edge: Edge, settings: Settings, config: Config) -> None:
+    stopping = asyncio.Event()
+    for number in signal.SIGINT, signal.SIGTERM:
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    host = f"[{settings.host}]" if ":" in settings.host else settings.host
+    keyring = Keyring(config.auth.signing_keys, edge.access.tenants)
+    http_socket = listen(settings.host, settings.http_port, "--http-port")
+    sockets = {HttpServer(http_app(edge, keyring), config.tls): http_socket}
+    if config.browser:
+        browser_socket = listen(config.browser.host or settings.host, config.browser.port, "browser.port")
+        sockets[HttpServer(json_app(browser_routes(edge, keyring)), config.tls)] = browser_socket
+    grpc = GrpcServer(edge, f"{host}:{settings.grpc_port}", config.tls)
+    await grpc.start()
+    serving = asyncio.gather(*(http.serve([socket]) for http, socket in sockets.items()))
+    serving.add_done_callback(lambda _: stopping.set())
+    scheme = "https" if config.tls else "http"
+    print(f"OTLP/gRPC        {host}:{grpc.port}")
+    print(f"OTLP/HTTP, API   {scheme}://{host}:{http_socket.getsockname()[1]}")
+    if config.browser:
+        print(f"Browser votes    port {browser_socket.getsockname()[1]}")
+    print("otel-feedback is ready", flush=True)
+    await stopping.wait()
+    for http in sockets:
+        http.should_exit = True
+    await asyncio.gather(serving, grpc.stop(GRACE_S))
