@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from otel_feedback.service.core import Core
 from otel_feedback.store.opening import open_store
+from tests.support.collector import start_collector  # noqa: F401
 from tests.support.server import ALL_SCOPES, Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
