@@ -1,0 +1,1 @@
+"""Votes from browsers: signed tokens, their routes, and the `<feedback-buttons>` element."""
