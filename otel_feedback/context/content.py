@@ -1,5 +1,6 @@
 """Where each library keeps a span's input and output, and the words that its messages use."""
 
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -60,6 +61,7 @@ OUTPUT = Side(
     {"gen_ai.choice": "assistant", "gen_ai.content.completion": "assistant"},
 )
 SYSTEM = Side("system", ("gen_ai.system_instructions",), {})
+_VERBATIM = frozenset(("ai.response.text", "ai.response.object", "final_result"))  # the answer, even if JSON
 EVENT_CONTENT = ("content", "message", "gen_ai.prompt", "gen_ai.completion", "gen_ai.event.content")
 
 ROLE_OF = {
@@ -104,7 +106,7 @@ METADATA_PREFIXES = (
 
 
 def recorded(attributes: Mapping[str, Any], side: Side) -> Iterator[Any]:
-    """Each form in which a span records one side, the preferred one first."""
+    """Each form in which a span records one side, the preferred one first, to be read by `structured`."""
     names = list(attributes)
     span_type = attributes.get(MASTRA_TYPE)
     value: Any
@@ -114,7 +116,7 @@ def recorded(attributes: Mapping[str, Any], side: Side) -> Iterator[Any]:
         else:
             value = attributes.get(key.format(type=span_type))
         if value not in (None, "", []):
-            yield value
+            yield json.dumps(value) if key in _VERBATIM and isinstance(value, str) else value
 
 
 def structured(value: Any) -> Any:

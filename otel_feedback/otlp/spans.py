@@ -1,6 +1,7 @@
 """An export request's spans, regrouped by trace without being serialized again."""
 
 from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -12,7 +13,7 @@ from otel_feedback.model.spans import TraceChunk
 from otel_feedback.otlp.request import Refusals, read_outline
 from otel_feedback.otlp.stored_span import StoredSpan, load_spans
 from otel_feedback.otlp.values import read_value
-from otel_feedback.otlp.views import ExportRequest, view
+from otel_feedback.otlp.views import ResourceItems, ScopeItems, view
 
 __all__ = ["MAX_REPEATED_BYTES", "StoredSpan", "load_spans", "split_traces"]
 
@@ -35,32 +36,33 @@ view(
 _Parsed = view("ParsedRequest", resources=(1, "ParsedResource[]"))
 _UNREADABLE = "is not valid protobuf, is nested too deeply, or holds text that is not UTF-8"
 _ZERO_TRACE_ID, _ZERO_SPAN_ID = bytes(16), bytes(8)
-_Head = dict[str, bytes]
-"""The fields of a resource's or a scope's group, other than its members."""
+_RESOURCES, _MEMBERS = 1, 2  # field numbers: a request's resources; a resource's scopes or a scope's spans
 
 
 class _Gathered:
-    """One trace's share of a request."""
+    """One trace's share of a request.
 
-    __slots__ = ("count", "groups", "keyed", "start")
+    A head is a resource's or a scope's group, serialized without its members.
+    """
+
+    __slots__ = ("count", "groups", "message_ids", "start", "thread_ids")
 
     def __init__(self, start: int) -> None:
-        self.groups: list[tuple[_Head, _Head, list[bytes]]] = []
-        self.keyed: dict[tuple[str, Any], None] = {}  # attributes that make it findable, as an ordered set
+        self.groups: dict[bytes, dict[bytes, list[bytes]]] = {}  # framed spans, by their two heads
+        self.message_ids: set[str] = set()
+        self.thread_ids: set[str] = set()
         self.count = 0
         self.start = start
 
-    def serialize(self) -> bytes:
-        request, current = ExportRequest(), None
-        for resource, scope, items in self.groups:
-            if resource is not current:
-                current, scopes = resource, request.resources.add(**resource).scopes
-            scopes.add(items=items, **scope)
-        return request.SerializeToString()  # type: ignore[no-any-return]
-
-    def ids(self, keys: Collection[str]) -> tuple[str, ...]:
-        texts = {attribute_text(key, value) for key, value in self.keyed if key in keys}
-        return tuple(sorted(filter(None, texts)))
+    def chunk(self, trace_id: bytes) -> TraceChunk:
+        request = []
+        for resource, scopes in self.groups.items():
+            group = [resource]
+            for scope, spans in scopes.items():
+                group.append(_frame(_MEMBERS, scope + b"".join(spans)))
+            request.append(_frame(_RESOURCES, b"".join(group)))
+        message_ids, thread_ids = tuple(sorted(self.message_ids)), tuple(sorted(self.thread_ids))
+        return TraceChunk(trace_id.hex(), b"".join(request), self.count, self.start, message_ids, thread_ids)
 
 
 def split_traces(
@@ -71,8 +73,6 @@ def split_traces(
     traces: dict[bytes, _Gathered] = {}
     repeated_bytes = 0
     for resource, scope, spans in _read_scopes(body, refusals):
-        resource_bytes, scope_bytes = sum(map(len, resource.values())), sum(map(len, scope.values()))
-        in_scope: dict[bytes, list[bytes]] = {}
         for serialized, span in spans:
             trace_id, span_id, start = span.trace_id, span.span_id, span.start
             if len(span_id) != 8 or span_id == _ZERO_SPAN_ID:
@@ -86,52 +86,45 @@ def split_traces(
                 trace = traces[trace_id] = _Gathered(start)
             elif start and (start < trace.start or not trace.start):
                 trace.start = start
-            items = in_scope.get(trace_id)
-            if items is None:
-                items = in_scope[trace_id] = []
-                has_resource = trace.groups and trace.groups[-1][0] is resource
-                repeated_bytes += scope_bytes if has_resource else scope_bytes + resource_bytes
-                trace.groups.append((resource, scope, items))
-            items.append(serialized)
+            scopes = trace.groups.get(resource)
+            if scopes is None:
+                scopes = trace.groups[resource] = {}
+                repeated_bytes += len(resource)
+            framed = scopes.get(scope)
+            if framed is None:
+                framed = scopes[scope] = []
+                repeated_bytes += len(scope)
+            framed += (_header(_MEMBERS, len(serialized)), serialized)
             trace.count += 1
             attributes = span.attributes
             for key in filter(attributes.__contains__, keys):
                 value = attributes[key]
-                text = value.string_value or attribute_text(key, read_value(value))
-                trace.keyed[key, text] = None
+                text = value.string_value
+                found = trace.message_ids if key in message_keys else trace.thread_ids
+                if text not in found and (text := attribute_text(key, text or read_value(value))):
+                    found.add(text)
     if repeated_bytes > MAX_REPEATED_BYTES:
         raise TooLarge(
             f"resources and scopes, repeated for each trace, exceed {MAX_REPEATED_BYTES // MIB} MiB: "
             "send smaller batches"
         )
-    return [
-        TraceChunk(
-            trace_id.hex(),
-            trace.serialize(),
-            trace.count,
-            trace.start,
-            trace.ids(message_keys),
-            trace.ids(thread_keys),
-        )
-        for trace_id, trace in traces.items()
-    ], refusals
+    return [trace.chunk(trace_id) for trace_id, trace in traces.items()], refusals
 
 
-def _read_scopes(body: bytes, refusals: Refusals) -> Iterator[tuple[_Head, _Head, Iterable[tuple[bytes, Any]]]]:
-    """Each scope's readable spans, serialized and parsed."""
-    outline = read_outline(body)
-    try:
-        parsed = _Parsed.FromString(body).resources
-    except DecodeError:
-        parsed = None
+def _read_scopes(body: bytes, refusals: Refusals) -> Iterator[tuple[bytes, bytes, Iterable[tuple[bytes, Any]]]]:
+    """For each scope: its resource's head, its own, and its readable spans both serialized and parsed."""
+    outline, parsed = read_outline(body), _parse(body)
+    heads: dict[bytes, bytes] = {}  # equal heads become one object, so that comparing them costs nothing
     for at, group in enumerate(outline.resources[:]):
-        resource = {"resource": group.resource, "schema_url": group.schema_url}
-        readable = parsed is not None or _parse_alone(resource) is not None
+        resource = ResourceItems(resource=group.resource, schema_url=group.schema_url).SerializeToString()
+        resource = heads.setdefault(resource, resource)
+        readable = parsed is not None or _parse(_frame(_RESOURCES, resource)) is not None
         for scope_at, members in enumerate(group.scopes[:]):
-            scope, items = {"scope": members.scope, "schema_url": members.schema_url}, members.items[:]
+            scope = ScopeItems(scope=members.scope, schema_url=members.schema_url).SerializeToString()
+            scope, items = heads.setdefault(scope, scope), members.items[:]
             if parsed is not None:
                 yield resource, scope, zip(items, parsed[at].scopes[scope_at].spans[:], strict=True)
-            elif readable and _parse_alone({"scopes": [scope]}) is not None:
+            elif readable and _parse_scope(scope) is not None:
                 yield resource, scope, _parse_each(items, refusals)
             elif items:
                 refusals.add(f"a span's {'scope' if readable else 'resource'} {_UNREADABLE}", len(items))
@@ -139,14 +132,34 @@ def _read_scopes(body: bytes, refusals: Refusals) -> Iterator[tuple[_Head, _Head
 
 def _parse_each(items: list[bytes], refusals: Refusals) -> Iterator[tuple[bytes, Any]]:
     for serialized in items:
-        if (group := _parse_alone({"scopes": [{"items": [serialized]}]})) is None:
+        if (scope := _parse_scope(_frame(_MEMBERS, serialized))) is None:
             refusals.add(f"a span {_UNREADABLE}")
         else:
-            yield serialized, group.scopes[0].spans[0]
+            yield serialized, scope.spans[0]
 
 
-def _parse_alone(group: dict[str, Any]) -> Any:
+def _parse_scope(scope: bytes) -> Any:
+    resources = _parse(_frame(_RESOURCES, _frame(_MEMBERS, scope)))
+    return resources and resources[0].scopes[0]
+
+
+def _parse(request: bytes) -> Any:
     try:
-        return _Parsed.FromString(ExportRequest(resources=[group]).SerializeToString()).resources[0]
+        return _Parsed.FromString(request).resources
     except DecodeError:
         return None
+
+
+def _frame(number: int, message: bytes) -> bytes:
+    """A message as a field of another. Joining bytes is several times faster than building messages."""
+    return _header(number, len(message)) + message
+
+
+@lru_cache(maxsize=1 << 14)
+def _header(number: int, size: int) -> bytes:
+    """The tag of a length-delimited field, then its size as a varint."""
+    header = [number << 3 | 2]
+    while size > 0x7F:
+        header.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes((*header, size))
