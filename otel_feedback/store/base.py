@@ -47,6 +47,13 @@ class Reader(Protocol):
     def traces_with(self, key: Literal["message", "thread"], ids: Collection[str]) -> dict[str, dict[str, int]]:
         """For each id that a chunk carries, the traces that carry it and their start in Unix nanoseconds."""
 
+    def arrivals(self, after: str, before_ms: int, limit: int) -> tuple[list[str], str]:
+        """The traces of the next chunks to have arrived before `before_ms`, by the store's clock, oldest first.
+
+        Also gives the cursor to go on from, which stays good across deletions and restarts; "" is the start.
+        A trace may come again with a later chunk. Only an empty list means the end; its cursor is `after`.
+        """
+
     def notes(self, space: str, keys: Collection[str]) -> dict[str, bytes]:
         """Small values kept beside the data, such as deletion markers and exporters' positions."""
 
@@ -60,7 +67,14 @@ class Transaction(Reader, Protocol):
     def put(self, entries: Sequence[Entry]) -> None:
         """Store changed entries, each id once. A stored one must have been read in this transaction."""
 
-    def add_spans(self, chunks: Sequence[TraceChunk]) -> None: ...
+    def purge(self, deletions: Sequence[Change]) -> None:
+        """Forget old deletions, as read from the feed in this transaction: their ids are unknown again.
+
+        The change at the head is never among them. A store may put this off, or leave it to an expiry of its own.
+        """
+
+    def add_spans(self, chunks: Sequence[TraceChunk]) -> None:
+        """Raises Unavailable when space is short, so that what is left goes to feedback."""
 
     def delete_spans(self, trace_ids: Collection[str]) -> None: ...
 
@@ -141,5 +155,14 @@ class Store(Protocol):
 
     def write(self, tenant: str, work: Callable[[Transaction], T]) -> T:
         """Run `work` and return once its writes are on disk. If it raises, it writes nothing."""
+
+    def tenants(self) -> list[str]:
+        """Every tenant that has feedback, spans or notes, whether or not a key still names it."""
+
+    def size_bytes(self) -> int:
+        """The space that all tenants' data takes on disk."""
+
+    def check(self) -> None:
+        """Raise Unavailable unless feedback could be stored now. Quick: readiness probes call it."""
 
     def close(self) -> None: ...

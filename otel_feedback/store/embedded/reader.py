@@ -14,6 +14,8 @@ from otel_feedback.store.base import Change
 from otel_feedback.store.embedded.lookup import KeyHasher, matching
 from otel_feedback.store.embedded.statements import EACH, as_list
 
+OWN_NOTES, PURGED = "store", "purged"
+
 _FEED_BYTES = 8 * MIB
 _KEYS_AT_ONCE = 512  # so that even the largest records fit in one SQLite value
 
@@ -105,6 +107,20 @@ class SqliteReader:
             traces = found.setdefault(id_of_key[hashed], {})
             traces[trace_id] = min(start, traces.get(trace_id, start))
         return found
+
+    def arrivals(self, after: str, before_ms: int, limit: int) -> tuple[list[str], str]:
+        sql = (
+            "SELECT json_group_array(json_array(arrived_ms, slot, trace)) FROM (SELECT arrived_ms, slot, trace "
+            "FROM chunks WHERE tenant = ? AND (arrived_ms, slot) > (?, ?) AND arrived_ms < ? "
+            "ORDER BY arrived_ms, slot LIMIT ?)"
+        )
+        place = map(int, (after or "0 0").split())
+        rows = sorted(msgspec.json.decode(self.db.execute(sql, (self.tenant, *place, before_ms, limit)).get))
+        return list(dict.fromkeys(row[2] for row in rows)), f"{rows[-1][0]} {rows[-1][1]}" if rows else after
+
+    def purged(self) -> int:
+        """The highest `seq` among the deletions that have been forgotten."""
+        return int(self.notes(OWN_NOTES, [PURGED]).get(PURGED, 0))
 
     def notes(self, space: str, keys: Collection[str]) -> dict[str, bytes]:
         return self._notes(f"key IN {EACH}", space, as_list(keys))

@@ -25,10 +25,10 @@ CREATE TABLE chunks (
     slot INTEGER PRIMARY KEY, tenant TEXT NOT NULL, trace TEXT NOT NULL, start_ns INTEGER NOT NULL,
     arrived_ms INTEGER NOT NULL, keys BLOB NOT NULL, data BLOB NOT NULL
 );
+CREATE INDEX arrivals ON chunks (tenant, arrived_ms);
 CREATE TABLE notes (
-    tenant TEXT NOT NULL, space TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL,
-    PRIMARY KEY (tenant, space, key)
-) WITHOUT ROWID;
+    tenant TEXT NOT NULL, space TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, UNIQUE (tenant, space, key)
+);
 {lookup_tables("entry_keys")}
 {lookup_tables("chunk_keys")}
 PRAGMA application_id = {_APPLICATION_ID};

@@ -31,8 +31,8 @@ _SCRUB_S = 5.0
 
 _TENANTS = """
 WITH RECURSIVE tenants(name) AS (
-    SELECT min(tenant) FROM entries
-    UNION ALL SELECT (SELECT min(tenant) FROM entries WHERE tenant > name) FROM tenants WHERE name IS NOT NULL
+    SELECT min(tenant) FROM {0}
+    UNION ALL SELECT (SELECT min(tenant) FROM {0} WHERE tenant > name) FROM tenants WHERE name IS NOT NULL
 ) SELECT name FROM tenants WHERE name IS NOT NULL
 """
 
@@ -56,7 +56,7 @@ class EmbeddedStore:
             self._opened = opened.pop_all()
         self.secret = self._writer.state.secret
         self._idle: list[apsw.Connection] = []
-        self._unindexed: set[str] = {name for (name,) in db.execute(_TENANTS)}
+        self._unindexed: set[str] = {name for (name,) in db.execute(_TENANTS.format("entries"))}
         self._indexer: Indexer | None = None
         self._indexer_lock = threading.Lock()
         self._closing = threading.Event()
@@ -84,6 +84,18 @@ class EmbeddedStore:
         result = self._writer.write(tenant, work)
         self._unindexed.add(tenant)
         return result
+
+    def tenants(self) -> list[str]:
+        with self.read("") as reader:
+            found = (reader.db.execute(_TENANTS.format(table)) for table in ("entries", "chunks", "notes"))
+            return sorted({name for rows in found for (name,) in rows})
+
+    def size_bytes(self) -> int:
+        return sum(file.stat().st_size for file in self.folder.iterdir())
+
+    def check(self) -> None:
+        with self.read("") as reader:
+            reader.head()
 
     def indexer(self) -> "Indexer":
         with self._indexer_lock:

@@ -11,8 +11,9 @@ import zstandard
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.spans import TraceChunk
 from otel_feedback.model.times import NS_PER_MS
+from otel_feedback.store.base import Change
 from otel_feedback.store.embedded.lookup import LookupWriter, pack_keys, unpack_keys
-from otel_feedback.store.embedded.reader import CHUNKS_BY_KEY, Row, SqliteReader
+from otel_feedback.store.embedded.reader import CHUNKS_BY_KEY, OWN_NOTES, PURGED, Row, SqliteReader
 from otel_feedback.store.embedded.statements import EACH, as_list, insert_many
 
 _encode = msgspec.json.Encoder().encode
@@ -79,6 +80,16 @@ class SqliteTransaction(SqliteReader):
         insert_many(self.db, "comments", 3, comments)
         self._state.entry_keys.remove(removed)
         self._state.entry_keys.add(added)
+
+    def purge(self, deletions: Sequence[Change]) -> None:
+        seqs = {change.entry.id: change.seq for change in deletions}
+        rows = [row for row in self.by_keys(self.keys.id.many(seqs)) if seqs.get(row.entry.id) == row.seq]
+        if rows:
+            self._state.entry_keys.remove([(self.keys.id(row.entry.id), row.slot) for row in rows])
+            self._delete(f"DELETE FROM entries WHERE slot IN {EACH}", as_list(row.slot for row in rows))
+            self.put_notes(OWN_NOTES, {PURGED: b"%d" % max(self.purged(), *(row.seq for row in rows))})
+            for row in rows:
+                del self._seen[row.entry.id]
 
     def add_spans(self, chunks: Sequence[TraceChunk]) -> None:
         slot = self.db.execute("SELECT max(slot) FROM chunks").get or 0
