@@ -72,9 +72,7 @@ def measure_calls() -> None:
         ids, context = feedback.message_metadata("msg-41"), feedback.current_context()
         calls: dict[str, Callable[[], object]] = {
             "add, by trace id": lambda: feedback.add("rating", 5, trace_id=ids["traceId"]),
-            "add, with context and comment": lambda: feedback.add(
-                "rating", 5, context=context, comment="Good"
-            ),
+            "add, with context and comment": lambda: feedback.add("rating", 5, context=context, comment="Good"),
             "vote, by message id": lambda: feedback.vote("thumbs", 1, author="user-7", message_id="msg-41"),
             "current_context, 2 spans": feedback.current_context,
             "token, with context": lambda: feedback.token("thumbs", author="user-7", context=context),

@@ -27,9 +27,7 @@ class FeedbackContext(dict[str, Any]):
         return self.get(JSON_NAMES[name])
 
 
-def read_context(
-    span: trace.Span, processor: FeedbackSpanProcessor, conventions: Conventions
-) -> FeedbackContext:
+def read_context(span: trace.Span, processor: FeedbackSpanProcessor, conventions: Conventions) -> FeedbackContext:
     ids = span.get_span_context()
     if not ids.is_valid:
         return FeedbackContext()

@@ -126,9 +126,7 @@ class FeedbackRecorder:
         elif span.get_span_context().is_valid:
             self._processor.note_message(span, message_id)
         context = self.current_context(span) | {"messageId": message_id}
-        metadata: dict[str, str] = {
-            key: context[key] for key in ("messageId", "traceId", "spanId") if key in context
-        }
+        metadata: dict[str, str] = {key: context[key] for key in ("messageId", "traceId", "spanId") if key in context}
         if author is not None:
             metadata["feedbackToken"] = self.token(feedback_type, author=author, context=context)
         return metadata

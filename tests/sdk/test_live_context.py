@@ -150,9 +150,7 @@ def test_a_sampled_out_span_still_gives_its_ids_and_message(recorder_for, http):
         with tracer.start_as_current_span("chat"):
             context = feedback.current_context()
     assert context.trace_id == f"{span.get_span_context().trace_id:032x}"
-    assert feedback.vote("thumbs", 1, author="ann", context=context) == vote_id(
-        "thumbs", "ann", message_id="m-1"
-    )
+    assert feedback.vote("thumbs", 1, author="ann", context=context) == vote_id("thumbs", "ann", message_id="m-1")
 
 
 def test_with_tracing_off_there_is_no_trace_id_and_votes_still_work(recorder_for, http):

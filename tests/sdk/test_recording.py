@@ -41,9 +41,7 @@ def test_every_context_field_is_a_keyword():
 
 def test_ids_may_be_integers_or_uuids(feedback, captured):
     message = uuid.UUID(int=5)
-    feedback.vote(
-        "thumbs", True, author=7, message_id=message, trace_id=int(TRACE, 16), span_id=int(SPAN, 16)
-    )
+    feedback.vote("thumbs", True, author=7, message_id=message, trace_id=int(TRACE, 16), span_id=int(SPAN, 16))
     [vote] = captured.records
     assert (vote.trace_id, vote.span_id, vote.value) == (TRACE, SPAN, 1)
     assert vote.feedback_id == vote_id("thumbs", "7", message_id=str(message))

@@ -19,9 +19,7 @@ JSON, HTML = {"content-type": "application/json"}, {"content-type": "text/html"}
 
 def send(receiver, *script, signal="logs", **settings):
     receiver.script.extend(script)
-    with open_sender(
-        Destination(endpoint=receiver.endpoint, protocol=receiver.protocol, **settings)
-    ) as sender:
+    with open_sender(Destination(endpoint=receiver.endpoint, protocol=receiver.protocol, **settings)) as sender:
         return sender.send(signal, b"\n\0")
 
 
@@ -151,8 +149,6 @@ def test_a_vendors_key_is_not_sent_to_another_endpoint():
 
 
 def test_importing_the_package_loads_no_transport():
-    code = (
-        "import sys, otel_feedback; assert 'opentelemetry' not in sys.modules; otel_feedback.FeedbackRecorder"
-    )
+    code = "import sys, otel_feedback; assert 'opentelemetry' not in sys.modules; otel_feedback.FeedbackRecorder"
     code += "; assert not {'grpc', 'httpx', 'jwt'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
