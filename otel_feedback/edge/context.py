@@ -1,12 +1,12 @@
 """What an edge is handed, and how it treats an error that nobody foresaw."""
 
 import logging
-import traceback
 from dataclasses import dataclass, field
 
 from otel_feedback.edge.access import Access
 from otel_feedback.edge.gate import Gate
 from otel_feedback.errors import FeedbackError
+from otel_feedback.periodic import describe
 from otel_feedback.service.core import Core
 
 _log = logging.getLogger(__name__)
@@ -23,5 +23,5 @@ def reportable(error: Exception, unforeseen: type[FeedbackError] = FeedbackError
     """The error to tell the caller. An unforeseen one is logged without its message, which may quote users."""
     if isinstance(error, FeedbackError):
         return error
-    _log.error("unexpected %s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+    _log.error("%s", describe(error))
     return unforeseen("internal error; the server's log has the details")

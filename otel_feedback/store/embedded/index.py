@@ -22,7 +22,7 @@ CREATE TABLE feedback (
 );
 CREATE TABLE members (kind BIGINT NOT NULL, bag BIGINT NOT NULL, key BIGINT NOT NULL, code BIGINT NOT NULL);
 CREATE TABLE codes (name VARCHAR, hash BIGINT, code BIGINT);
-CREATE TABLE positions (tenant BIGINT, seq BIGINT, last_slot BIGINT);
+CREATE TABLE positions (tenant BIGINT, seq BIGINT, last_slot BIGINT, purged BIGINT);
 CREATE TABLE origin (fingerprint BIGINT);
 """
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
@@ -42,6 +42,7 @@ class StaleIndex(Exception):
 class Position(NamedTuple):
     seq: int = 0
     last_slot: int = 0
+    purged: int = 0  # as of the latest step
 
 
 class Index:
@@ -72,9 +73,12 @@ class Index:
         return self.book.hash(tenant)
 
     def lag(self, reader: SqliteReader) -> int:
-        lag = reader.head() - self._positions.get(self.tenant_code(reader.tenant), Position()).seq
+        position = self._positions.get(self.tenant_code(reader.tenant), Position())
+        lag = reader.head() - position.seq
         if lag < 0:  # the SQLite file was put back to an earlier state
             raise StaleIndex
+        if lag and position.seq and reader.purged() > max(position.seq, position.purged):
+            raise StaleIndex  # deletions that it has not seen are gone from the feed
         return lag
 
     def number_range(self, tenant: int, type_code: int) -> tuple[float, float] | None:
@@ -92,17 +96,16 @@ class Index:
         tenant = self.tenant_code(reader.tenant)
         old = self._positions.get(tenant, Position())
         rows = reader.changes(old.seq, STEP_ROWS)
-        new = Position(rows[-1].seq, max(old.last_slot, max(row.slot for row in rows)))
+        new = Position(rows[-1].seq, max(old.last_slot, max(row.slot for row in rows)), reader.purged())
         self.mid_step = True
         self.db.begin()
         self._remove(tenant, [row.slot for row in rows if row.slot <= old.last_slot])
         self._add(tenant, [row for row in rows if row.entry.sent])
         if tenant in self._positions:
-            self.db.execute(
-                f"UPDATE positions SET seq = {new.seq}, last_slot = {new.last_slot} WHERE tenant = {tenant}"
-            )
+            values = f"seq = {new.seq}, last_slot = {new.last_slot}, purged = {new.purged}"
+            self.db.execute(f"UPDATE positions SET {values} WHERE tenant = {tenant}")
         else:
-            self.db.execute(f"INSERT INTO positions VALUES ({tenant}, {new.seq}, {new.last_slot})")
+            self.db.execute(f"INSERT INTO positions VALUES ({tenant}, {new.seq}, {new.last_slot}, {new.purged})")
         self.db.commit()
         self._positions[tenant], self.mid_step = new, False
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import apsw
 
 from otel_feedback.errors import ConfigError
+from otel_feedback.store.embedded.log import LOG_BYTES, MOST_PAGES
 from otel_feedback.store.embedded.lookup import lookup_tables
 
 FORMAT_VERSION = 1
@@ -36,8 +37,9 @@ PRAGMA user_version = {FORMAT_VERSION};
 """
 
 
-def connect(path: Path, *, cache_mib: int) -> apsw.Connection:
-    db = apsw.Connection(str(path), statementcachesize=256)
+def connect(path: Path, *, cache_mib: int, flags: int = apsw.SQLITE_OPEN_READWRITE) -> apsw.Connection:
+    db = apsw.Connection(str(path.absolute()), flags, statementcachesize=256)
+    db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)  # checkpoints are left to `Log`
     db.set_busy_timeout(5000)
     db.pragma("cache_size", -1024 * cache_mib)
     db.pragma("temp_store", "memory")  # temporary files would put users' text outside the data folder
@@ -45,12 +47,10 @@ def connect(path: Path, *, cache_mib: int) -> apsw.Connection:
 
 
 def open_for_writing(path: Path) -> apsw.Connection:
-    """The one writing connection, creating the file if need be. A file that is not ours is left untouched."""
-    if not path.exists():
-        path.touch(mode=0o600)  # SQLite gives its side files the same mode
+    """The one writing connection. An empty file gets the tables; one that is not ours is left untouched."""
     try:
         db = connect(path, cache_mib=32)
-        is_new = check_format(db, path)
+        is_new = not read_format(db, path)
     except (apsw.NotADBError, apsw.CorruptError) as error:
         raise ConfigError(f"{path} is damaged or not an otel-feedback store ({error})") from None
     if is_new:
@@ -59,7 +59,9 @@ def open_for_writing(path: Path) -> apsw.Connection:
     db.pragma("synchronous", "full")
     db.pragma("fullfsync", True)
     db.pragma("secure_delete", True)
-    db.pragma("wal_autocheckpoint", 8000)
+    db.pragma("wal_autocheckpoint", 0)
+    db.pragma("journal_size_limit", LOG_BYTES)
+    db.pragma("max_page_count", MOST_PAGES)
     if is_new:
         with db:
             db.execute(_TABLES)
@@ -67,14 +69,14 @@ def open_for_writing(path: Path) -> apsw.Connection:
     return db
 
 
-def check_format(db: apsw.Connection, path: Path) -> bool:
-    """Whether the file is still empty. Raises unless it is that, or in a format that this version reads."""
+def read_format(db: apsw.Connection, path: Path) -> int:
+    """The file's format, or 0 while it is empty. Raises if it is another program's, or too new."""
     if not db.execute("SELECT count(*) FROM sqlite_schema").get:
-        return True
+        return 0
     if db.pragma("application_id") != _APPLICATION_ID:
         raise ConfigError(f"{path} is not an otel-feedback store")
     if (found := db.pragma("user_version")) > FORMAT_VERSION:
         raise ConfigError(
             f"{path} has format {found}, and this version reads up to {FORMAT_VERSION}; upgrade otel-feedback"
         )
-    return False
+    return int(found)

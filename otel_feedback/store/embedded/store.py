@@ -1,21 +1,25 @@
 """A data folder, opened by one process."""
 
 import fcntl
-import logging
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import apsw
 
-from otel_feedback.errors import ConfigError, Unavailable
+from otel_feedback.errors import ConfigError
+from otel_feedback.periodic import run_periodically
 from otel_feedback.store.base import Table
-from otel_feedback.store.embedded import schema
+from otel_feedback.store.embedded import schema, space
+from otel_feedback.store.embedded.log import Log
 from otel_feedback.store.embedded.reader import SqliteReader
-from otel_feedback.store.embedded.transaction import SqliteTransaction
+from otel_feedback.store.embedded.transaction import SqliteTransaction, WriteState
+from otel_feedback.store.embedded.upgrade import upgrade
+from otel_feedback.store.embedded.upkeep import Upkeep
 from otel_feedback.store.embedded.writer import Writer, as_unavailable
 
 if TYPE_CHECKING:
@@ -23,11 +27,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_log = logging.getLogger(__name__)
 _TICK_S = 0.1
 _SETTLE_S = 1.0  # a few changes wait this long for company before the index takes them unasked
 _EAGER_ROWS = 16_384
-_SCRUB_S = 5.0
+_TURN_S = 5.0  # how long one tenant's indexing may keep the others' waiting
 
 _TENANTS = """
 WITH RECURSIVE tenants(name) AS (
@@ -46,13 +49,15 @@ class EmbeddedStore:
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 (folder / "lock").touch(mode=0o600)
                 fcntl.flock(opened.enter_context((folder / "lock").open()), fcntl.LOCK_EX | fcntl.LOCK_NB)
-                db = schema.open_for_writing(self._path)
+                descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)  # side files get the same mode
+                opened.callback(os.close, descriptor)
+                db = opened.enter_context(closing(schema.open_for_writing(self._path)))
+                upgrade(db, self._path)
+                self._writer = Writer(WriteState(db, folder))
             except BlockingIOError:
                 raise ConfigError(f"another otel-feedback server is using {folder}") from None
             except (OSError, apsw.Error) as error:
                 raise ConfigError(f"cannot use the data folder {folder}: {error}") from None
-            opened.callback(db.close)
-            self._writer = Writer(db)
             self._opened = opened.pop_all()
         self.secret = self._writer.state.secret
         self._idle: list[apsw.Connection] = []
@@ -60,8 +65,13 @@ class EmbeddedStore:
         self._indexer: Indexer | None = None
         self._indexer_lock = threading.Lock()
         self._closing = threading.Event()
-        self._upkeep = threading.Thread(target=self._keep_up, name="store-upkeep", daemon=True)
-        self._upkeep.start()
+        self._settled = 0.0
+        self._log = Log(db, self._path, descriptor)
+        self.upkeep = Upkeep(self._writer, self._log)
+        self._threads = [
+            run_periodically("store upkeep", self.upkeep.tick, _TICK_S, self._closing),
+            run_periodically("indexing", self._keep_indexed, _TICK_S, self._closing),
+        ]
 
     @contextmanager
     def read(self, tenant: str) -> Iterator[SqliteReader]:
@@ -91,11 +101,19 @@ class EmbeddedStore:
             return sorted({name for rows in found for (name,) in rows})
 
     def size_bytes(self) -> int:
-        return sum(file.stat().st_size for file in self.folder.iterdir())
+        size = 0
+        for file in self.folder.iterdir():
+            with suppress(FileNotFoundError):  # the index's log comes and goes
+                size += file.stat().st_size
+        return size
 
     def check(self) -> None:
         with self.read("") as reader:
             reader.head()
+            space.check_room_for_feedback(self.folder)
+        if self._writer.failing:  # a server that is not ready gets no writes that could show its recovery
+            probe = "INSERT OR REPLACE INTO meta VALUES ('probe', randomblob(65536))"
+            self._writer.write("", lambda tx: tx.db.execute(probe))
 
     def indexer(self) -> "Indexer":
         with self._indexer_lock:
@@ -106,46 +124,27 @@ class EmbeddedStore:
                 self._indexer = Indexer(self.folder, self.secret, self.read)
             return self._indexer
 
-    def scrub(self) -> None:
-        """Deleting zeroes a row's page, but the log keeps older copies of the page until it is emptied."""
-        with self._writer.exclusive() as state:
-            if state.log_holds_removed_data:
-                state.db.set_busy_timeout(100)  # writes wait meanwhile; a long read only puts the scrub off
-                try:
-                    state.db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
-                    state.log_holds_removed_data = False
-                except apsw.BusyError:
-                    pass
-
     def close(self) -> None:
         self._closing.set()
-        self._upkeep.join()
+        for thread in self._threads:
+            thread.join()
         if self._indexer:
             self._indexer.close()
         while self._idle:
             self._idle.pop().close()
-        with self._writer.exclusive():
-            self._opened.close()
+        with self._writer.exclusive(), self._opened, suppress(apsw.Error, OSError):
+            self._log.empty(1000)  # on a full disk the log stays, and the next start reads it
 
-    def _keep_up(self) -> None:
-        settled = scrubbed = 0.0
-        while not self._closing.wait(_TICK_S):
-            now = time.monotonic()
-            try:
-                if now - scrubbed >= _SCRUB_S:
-                    scrubbed = now
-                    self.scrub()
-                if settle := now - settled >= _SETTLE_S:
-                    settled = now
-                for tenant in list(self._unindexed):
-                    self._index(tenant, settle)
-            except Unavailable as error:
-                _log.warning("store upkeep failed and will be tried again: %s", error)
-                self._closing.wait(_SCRUB_S)
+    def _keep_indexed(self) -> None:
+        now = time.monotonic()
+        if settle := now - self._settled >= _SETTLE_S:
+            self._settled = now
+        for tenant in list(self._unindexed):
+            self._index(tenant, settle)
 
     def _index(self, tenant: str, settle: bool) -> None:
         self._unindexed.discard(tenant)
-        deadline, advanced = time.monotonic() + _SCRUB_S, True
+        deadline, advanced = time.monotonic() + _TURN_S, True
         try:
             while advanced and time.monotonic() < deadline and not self._closing.is_set():
                 advanced = self.indexer().advance(tenant, 1 if settle else _EAGER_ROWS)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import apsw
@@ -14,7 +15,9 @@ from otel_feedback.model.times import NS_PER_MS
 from otel_feedback.store.base import Change
 from otel_feedback.store.embedded.lookup import LookupWriter, pack_keys, unpack_keys
 from otel_feedback.store.embedded.reader import CHUNKS_BY_KEY, OWN_NOTES, PURGED, Row, SqliteReader
+from otel_feedback.store.embedded.space import check_room_for_spans
 from otel_feedback.store.embedded.statements import EACH, as_list, insert_many
+from otel_feedback.store.embedded.upgrade import backups_in
 
 _encode = msgspec.json.Encoder().encode
 _LATEST_NS = 2**63 - 1
@@ -23,13 +26,20 @@ _LATEST_NS = 2**63 - 1
 class WriteState:
     """What the writing connection keeps from one transaction to the next."""
 
-    def __init__(self, db: apsw.Connection) -> None:
-        self.db = db
+    def __init__(self, db: apsw.Connection, folder: Path) -> None:
+        self.db, self.folder = db, folder
         self.secret: bytes = db.execute("SELECT value FROM meta WHERE name = 'secret'").get
         self.entry_keys = LookupWriter(db, "entry_keys")
         self.chunk_keys = LookupWriter(db, "chunk_keys")
         self.compress = zstandard.ZstdCompressor(level=1).compress
-        self.log_holds_removed_data = True  # a crash may have come between a deletion and its scrub
+        self.needs_scrub = True  # a crash may have come between a deletion and its scrub
+        self._backups = backups_in(folder)
+
+    def drop_backups(self) -> None:
+        """A backup made before a format change would keep what is being deleted."""
+        while self._backups:
+            self._backups[-1].unlink(missing_ok=True)
+            self._backups.pop()
 
 
 class SqliteTransaction(SqliteReader):
@@ -64,7 +74,9 @@ class SqliteTransaction(SqliteReader):
                 if old.sent and old.sent.comment:
                     uncommented.append(slot)
                 if old.sent is not entry.sent:
-                    self._state.log_holds_removed_data = True
+                    self._state.needs_scrub = True
+                    if entry.sent is None:
+                        self._state.drop_backups()
             else:
                 slot = last_slot = last_slot + 1
             seq += 1
@@ -92,6 +104,7 @@ class SqliteTransaction(SqliteReader):
                 del self._seen[row.entry.id]
 
     def add_spans(self, chunks: Sequence[TraceChunk]) -> None:
+        check_room_for_spans(self._state.folder)
         slot = self.db.execute("SELECT max(slot) FROM chunks").get or 0
         hashers, now_ms, compress = self.keys, time.time_ns() // NS_PER_MS, self._state.compress
         rows: list[Any] = []
@@ -115,6 +128,8 @@ class SqliteTransaction(SqliteReader):
         values = (as_list(self.keys.trace.many(trace_ids)), self.tenant, as_list(trace_ids))
         found = dict(msgspec.json.decode(self.db.execute(sql, values).get))
         pairs = [(key, slot) for slot, keys in found.items() for key in unpack_keys(bytes.fromhex(keys))]
+        if found:
+            self._state.drop_backups()
         self._state.chunk_keys.remove(pairs)
         self._delete(f"DELETE FROM chunks WHERE slot IN {EACH}", as_list(found))
 
@@ -127,7 +142,7 @@ class SqliteTransaction(SqliteReader):
 
     def _delete(self, sql: str, *values: Any) -> None:
         self.db.execute(sql, values)
-        self._state.log_holds_removed_data |= bool(self.db.changes())
+        self._state.needs_scrub |= bool(self.db.changes())
 
     def _keys_of(self, entry: Entry) -> list[int]:
         hashers = self.keys

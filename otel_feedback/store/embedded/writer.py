@@ -19,7 +19,7 @@ def as_unavailable() -> Iterator[None]:
     """Senders discard data on any status but a retryable one, so every storage fault is reported as passing."""
     try:
         yield
-    except apsw.Error as error:
+    except (apsw.Error, OSError) as error:
         raise Unavailable(f"storage failed: {error}") from error
 
 
@@ -35,8 +35,10 @@ class _Job:
 class Writer:
     """There is no writing thread: the first caller to find the connection free commits for all who wait."""
 
-    def __init__(self, db: apsw.Connection) -> None:
-        self.state = WriteState(db)
+    def __init__(self, state: WriteState) -> None:
+        self.state = state
+        self.commits = 0
+        self.failing = False  # the latest commit met a storage fault
         self._turn = threading.Condition()
         self._waiting: list[_Job] = []
         self._busy = False
@@ -77,7 +79,9 @@ class Writer:
                 else:
                     for job in jobs:
                         self._run_apart(job)
+            self.commits, self.failing = self.commits + 1, False
         except BaseException as error:
+            self.failing |= isinstance(error.__cause__, apsw.Error)
             for job in jobs:
                 job.error = error
         finally:
