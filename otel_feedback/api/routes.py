@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from otel_feedback.api.exporters import EXPORTER_OPERATIONS
 from otel_feedback.api.operation import Call, Operation
 from otel_feedback.context.span_view import describe_spans
 from otel_feedback.errors import InvalidInput
@@ -75,7 +76,7 @@ def _analytics(name: str, summary: str, function: Any, body: Any, response: Any)
     return Operation("POST", f"/feedback/{name}", "read", summary, _with_body(function), response, body)
 
 
-_BY_ID = "/feedback/{feedbackId:path}"
+_BY_ID = "/feedback/{feedbackId:text}"
 
 OPERATIONS = [
     Operation(
@@ -139,4 +140,5 @@ OPERATIONS = [
         "GET", "/refusals", "read", "What this process refused lately, and why",
         lambda call: {"refusals": call.core.activity.recent_refusals(call.tenant)}, dict[str, list[Refusal]],
     ),
+    *EXPORTER_OPERATIONS,
 ]  # fmt: skip

@@ -17,3 +17,4 @@ class Core:
     types: Mapping[str, TypeRule] = field(default_factory=dict)
     now_ns: Callable[[], int] = time.time_ns
     activity: Activity = field(default_factory=Activity)
+    exporters: Mapping[str, str] = field(default_factory=dict)  # the tenant of each configured one, by name

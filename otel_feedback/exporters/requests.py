@@ -1,0 +1,37 @@
+"""Asking for records to be sent again. Whichever server delivers finds the request in the store."""
+
+import uuid
+from typing import Annotated
+
+import msgspec
+
+from otel_feedback.exporters.notes import Notes, Request
+from otel_feedback.exporters.status import notes_of
+from otel_feedback.model.limits import MAX_BATCH
+from otel_feedback.service.core import Core
+from otel_feedback.store.base import Transaction
+
+
+class ReplayRequest(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    """Without ids, every parked record."""
+
+    feedback_ids: Annotated[list[str], msgspec.Meta(min_length=1, max_length=MAX_BATCH)] | None = None
+
+
+class BackfillRequest(msgspec.Struct, forbid_unknown_fields=True):
+    resend: bool = False  # also what the destination has acknowledged
+
+
+def replay(core: Core, tenant: str, name: str, request: ReplayRequest) -> None:
+    notes = notes_of(core, tenant, name)
+    core.store.write(tenant, lambda tx: _leave(tx, notes, Request("replay", request.feedback_ids or [])))
+
+
+def backfill(core: Core, tenant: str, name: str, request: BackfillRequest) -> None:
+    notes = notes_of(core, tenant, name)
+    core.store.write(tenant, lambda tx: _leave(tx, notes, Request("resend" if request.resend else "backfill")))
+
+
+def _leave(tx: Transaction, notes: Notes, request: Request) -> None:
+    # A key of its own, so that clearing one request never clears a newer one.
+    notes.requests.write(tx, {uuid.uuid4().hex: request})

@@ -1,0 +1,103 @@
+"""How delivery stands, read from the store, so that every server gives the same answer."""
+
+from collections.abc import Collection
+from itertools import islice
+from typing import Literal
+
+import msgspec
+
+from otel_feedback.errors import NotFound
+from otel_feedback.exporters.notes import PAGE, PROGRESS, Notes, Progress
+from otel_feedback.model.times import NS_PER_MS, from_ms, iso
+from otel_feedback.service.core import Core
+from otel_feedback.store.base import Reader
+
+
+class ExporterStatus(msgspec.Struct, rename="camel"):
+    name: str
+    state: Literal["ok", "retrying", "paused"]
+    backlog: int  # changes still to be looked at or tried again
+    lag_seconds: float  # the age of the oldest of them
+    waiting: int  # for their trace
+    parked: int
+    delivered: int
+    last_delivery_at: str | None
+    last_error: str | None
+    last_error_at: str | None
+    next_attempt_at: str | None
+
+
+class Exporters(msgspec.Struct):
+    exporters: list[ExporterStatus]
+
+
+class ParkedRecord(msgspec.Struct, rename="camel"):
+    feedback_id: str
+    reason: str
+    changed_at: str
+
+
+class ParkedPage(msgspec.Struct):
+    parked: list[ParkedRecord]
+    next: str | None  # the `after` of the next page
+
+
+def statuses(core: Core, tenant: str) -> list[ExporterStatus]:
+    """One for each of the tenant's configured exporters. With none, the store is not read."""
+    names = [name for name, owner in core.exporters.items() if owner == tenant]
+    if not names:
+        return []
+    with core.store.read(tenant) as reader:
+        known, now_ms = PROGRESS.get(reader, names), core.now_ns() // NS_PER_MS
+        return [_status(reader, name, known[name], now_ms) for name in names if name in known]
+
+
+def destinations_holding(core: Core, tenant: str, feedback_ids: Collection[str]) -> list[str]:
+    """The destinations that may hold a copy of any of these records, those no longer configured included.
+
+    Ask before deleting the records: a destination's receipt goes once the deletion has been passed on.
+    """
+    ids, holding = list(feedback_ids), []
+    with core.store.read(tenant) as reader:
+        for name, _ in PROGRESS.scan(reader):
+            notes = Notes(name, core.store.secret)
+            pages = ([*map(notes.key, ids[start : start + PAGE])] for start in range(0, len(ids), PAGE))
+            if any(notes.receipts.get(reader, keys) for keys in pages):
+                holding.append(name)
+    return holding
+
+
+def parked(core: Core, tenant: str, name: str, after: str = "") -> ParkedPage:
+    with core.store.read(tenant) as reader:
+        holds = notes_of(core, tenant, name).holds.scan(reader, after)
+        page = dict(islice(((key, hold) for key, hold in holds if hold.kind == "parked"), PAGE))
+    records = [ParkedRecord(hold.id, hold.reason, iso(from_ms(hold.since_ms))) for hold in page.values()]
+    return ParkedPage(records, max(page) if len(page) == PAGE else None)
+
+
+def notes_of(core: Core, tenant: str, name: str) -> Notes:
+    if core.exporters.get(name) != tenant:
+        raise NotFound("no exporter has that name")
+    return Notes(name, core.store.secret)
+
+
+def _status(reader: Reader, name: str, progress: Progress, now_ms: int) -> ExporterStatus:
+    held = progress.held
+    pending_since = [change.changed_ms for change in reader.changes(progress.position, 1)]
+    return ExporterStatus(
+        name=name,
+        state="paused" if progress.paused else "retrying" if progress.failures else "ok",
+        backlog=reader.backlog(progress.position) + held.get("retry", 0),
+        lag_seconds=(now_ms - min(now_ms, progress.oldest_retry_ms or now_ms, *pending_since)) / 1000,
+        waiting=held.get("trace", 0) + held.get("link", 0),
+        parked=held.get("parked", 0),
+        delivered=progress.delivered,
+        last_delivery_at=_time(progress.delivered_ms),
+        last_error=progress.error,
+        last_error_at=_time(progress.error_ms),
+        next_attempt_at=_time(progress.retry_at_ms),
+    )
+
+
+def _time(unix_ms: int) -> str | None:
+    return iso(from_ms(unix_ms)) if unix_ms else None
