@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -16,10 +17,20 @@ from otel_feedback.edge.http import authorize, error_headers, read_body
 from otel_feedback.errors import FeedbackError, InvalidInput
 from otel_feedback.model.parsing import decode_json
 from otel_feedback.model.record import Feedback, to_json_object
+from otel_feedback.model.responses import Failure, Issue
 from otel_feedback.service.core import Core
 
 PREFIX = "/api/observability"
 HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+
+
+class _AnyText(PathConvertor):
+    """`{id:text}` in a path. Starlette's own `path` stops at a line break, and would take "a\\n" for "a"."""
+
+    regex = "(?s:.+)"
+
+
+register_url_convertor("text", _AnyText())
 
 
 @dataclass(slots=True)
@@ -47,6 +58,7 @@ class Operation:
     response: Any  # the type of the answer, or a tuple of the types that it may have
     body: Any = None  # the type of the request's body
     query: Mapping[str, Any] = field(default_factory=dict)  # the parameters' types; others are refused
+    media_types: tuple[str, ...] = ("application/json",)  # of the answer
 
     def route(self, edge: Edge) -> Route:
         async def serve(request: Request) -> Response:
@@ -62,7 +74,10 @@ class Operation:
         return Route(PREFIX + self.path, serve, methods=[self.method])
 
     def _answer(self, core: Core, caller: Caller, request: Request, body: bytes) -> Response:
-        query = parse_query(request.scope["query_string"], self.query)
+        try:
+            query = parse_query(request.scope["query_string"], self.query)
+        except InvalidInput as error:
+            return error_response(error, "query parameters")
         answer = self.handle(Call(core, caller, request.path_params, query, self.body and decode_json(body, self.body)))
         return answer if isinstance(answer, Response) else json_response(answer)
 
@@ -74,12 +89,9 @@ def json_response(content: Any, status: int = 200, headers: Mapping[str, str] | 
 
 
 def error_response(error: FeedbackError, part: str = "request body") -> Response:
-    content: dict[str, Any] = {"error": str(error)}
+    content = Failure(str(error))
     if isinstance(error, InvalidInput):
-        content = {
-            "error": f"Invalid {part}",
-            "issues": [{"field": error.field or "root", "message": str(error)}],
-        }
+        content = Failure(f"Invalid {part}", [Issue(error.field or "root", str(error))])
     return json_response(content, error.status, error_headers(error))
 
 

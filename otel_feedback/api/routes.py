@@ -8,6 +8,7 @@ import msgspec
 
 from otel_feedback.api.exporters import EXPORTER_OPERATIONS
 from otel_feedback.api.operation import Call, Operation
+from otel_feedback.api.transfer import TRANSFER_OPERATIONS
 from otel_feedback.context.span_view import describe_spans
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model import requests, responses
@@ -141,4 +142,5 @@ OPERATIONS = [
         lambda call: {"refusals": call.core.activity.recent_refusals(call.tenant)}, dict[str, list[Refusal]],
     ),
     *EXPORTER_OPERATIONS,
+    *TRANSFER_OPERATIONS,
 ]  # fmt: skip

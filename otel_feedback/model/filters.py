@@ -1,6 +1,7 @@
 """Filters: how users write them, and the conditions that they come to."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -95,7 +96,7 @@ def matches(conditions: Filter, record: Feedback) -> bool:
     return all(condition.matches(record) for condition in conditions)
 
 
-_EpochMs = Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]
+_EpochMs = Annotated[float, msgspec.Meta(ge=-(2**53), le=2**53)]
 _Number = Annotated[float, msgspec.Meta(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 _AnyOf = str | Annotated[list[str], msgspec.Meta(max_length=MAX_FILTER_VALUES)]
 _AllOf = str | Annotated[list[str], msgspec.Meta(max_length=MAX_TAGS)]
@@ -130,6 +131,8 @@ FILTER_TYPES: dict[str, Any] = {FIELDS[name].json_name: FIELDS[name].type for na
 """Every filter by its JSON name, with the type that it takes."""
 
 _NORMAL_FORMS = {"traceId": normal_trace_id, "spanId": normal_span_id}
+_YEAR_OR_MONTH = re.compile(r"\d{4}(-\d\d)?")
+_EPOCH_MS = re.compile(r"(?!\d{8}\Z)-?\d+(\.\d+)?")  # eight digits are a date, as in 20260301
 
 
 def parse_filter(filters: Mapping[str, Any] | None) -> Filter:
@@ -139,7 +142,9 @@ def parse_filter(filters: Mapping[str, Any] | None) -> Filter:
         if name not in FILTER_TYPES:
             raise InvalidInput(f"unknown filter; the filters are {', '.join(sorted(FILTER_TYPES))}", name)
         if given is not None:
-            conditions += _conditions(name, convert(given, FILTER_TYPES[name], path=name, strict=False))
+            # A query string has only text, also for these two's numbers and flags.
+            strict = name not in ("timestamp", "value")
+            conditions += _conditions(name, convert(given, FILTER_TYPES[name], path=name, strict=strict))
     return tuple(conditions)
 
 
@@ -163,7 +168,8 @@ def _conditions(name: str, given: Any) -> Iterator[Condition]:
         case "metadataKey":
             yield from (HasMetadata(key, None) for key in several)
         case "unset":
-            yield from (Equals(text_field(json_name, name), (None,)) for json_name in several)
+            for field in (text_field(json_name, name) for json_name in several):
+                yield Equals(field, ("" if field == "feedback_source" else None,))
         case _:
             field = text_field("feedbackSource" if name == "source" else name, name)
             yield Equals(field, tuple(map(_NORMAL_FORMS.get(name, str), several)))
@@ -179,12 +185,14 @@ def text_field(json_name: str, path: str) -> str:
     raise InvalidInput(f"{json_name!r} is not a text field of feedback", path)
 
 
-def _read_time(given: int | str | None, bound: str) -> int | None:
-    if given is None or isinstance(given, int):
-        return given
+def _read_time(given: float | str | None, bound: str) -> int | None:
+    if not isinstance(given, str):
+        return None if given is None else int(given)
     try:
-        if given.lstrip("-").isdigit():
-            return convert(given, _EpochMs, strict=False)
+        if _YEAR_OR_MONTH.fullmatch(given):
+            given = f"{given}-01-01"[:10]
+        elif _EPOCH_MS.fullmatch(given):
+            return int(convert(given, _EpochMs, strict=False))
         instant = datetime.fromisoformat(given)
     except ValueError:
         raise InvalidInput("expected ISO 8601 text or Unix milliseconds", f"timestamp.{bound}") from None

@@ -41,5 +41,5 @@ def _located(text: str, path: str) -> InvalidInput:
     located = _LOCATED.fullmatch(text)
     message, inner = (located[1], located[2] or "") if located else (text, "")
     named = _NAMED.fullmatch(message)
-    parts = (path, re.sub(r"\[(\d+)\]", r".\1", inner).replace("[...]", ""), named and named[1])
+    parts = (path, re.sub(r"\[(\d+)\]", r".\1", inner).replace("[...]", "").lstrip("."), named and named[1])
     return InvalidInput(message, ".".join(filter(None, parts)) or "root")

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -27,6 +27,10 @@ _Ids = Annotated[list[str], Meta(max_length=limits.MAX_BATCH)]
 _PageSize = Annotated[int, Meta(ge=1, le=limits.MAX_PER_PAGE)]
 _GroupBy = Annotated[list[str], Meta(min_length=1, max_length=limits.MAX_GROUP_BY)]
 _Fraction = Annotated[float, Meta(ge=0, le=1)]
+if TYPE_CHECKING:
+    _TextIfGiven = str | None
+else:
+    _TextIfGiven = str  # so that JSON may leave it out, but not send null
 
 
 class Request(msgspec.Struct, kw_only=True, rename="camel", omit_defaults=True):
@@ -47,9 +51,10 @@ class ReviewRequest(Request):
     review_status: ReviewStatus
 
 
-class ScopedRequest(Request, kw_only=True):
-    organization_id: str | None = None
-    resource_id: str | None = None
+class ScopedRequest(Request, kw_only=True, forbid_unknown_fields=True):
+    # A scope that is misspelt, or null by mistake, must not become a deletion without one.
+    organization_id: _TextIfGiven = None
+    resource_id: _TextIfGiven = None
 
 
 class DeleteRequest(ScopedRequest):

@@ -16,6 +16,18 @@ class Success(Response):
     success: bool = True
 
 
+class Issue(Response):
+    field: str
+    message: str
+
+
+class Failure(Response):
+    """Only a 400 has `issues`."""
+
+    error: str
+    issues: list[Issue] | UnsetType = UNSET
+
+
 class Written(Response):
     feedback_id: str
     trace_id: str | None

@@ -12,6 +12,7 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp
 
+from otel_feedback.api.openapi import openapi_route
 from otel_feedback.api.operation import json_response
 from otel_feedback.api.routes import OPERATIONS
 from otel_feedback.browser.keys import Keyring
@@ -32,6 +33,7 @@ def http_app(edge: Edge, keyring: Keyring) -> Starlette:
         *otlp_routes(edge),
         *browser_routes(edge, keyring),
         *(operation.route(edge) for operation in OPERATIONS),
+        openapi_route(OPERATIONS),
         Route("/healthz", health),
     ]
     return json_app(routes)

@@ -80,7 +80,8 @@ def time_series(core: Core, tenant: str, request: requests.TimeSeriesRequest) ->
 
 
 def percentiles(core: Core, tenant: str, request: requests.PercentilesRequest) -> responses.Percentiles:
-    conditions, fractions = conditions_of(request), sorted(set(request.percentiles))
+    conditions = conditions_of(request)
+    fractions = sorted(set(map(abs, request.percentiles)))  # -0.0 passes as a fraction, but not in SQL
 
     def work(table: Table) -> list[sql.Grouped]:
         figures = ["count(*)", table.dialect.quantiles.format(", ".join(f"{p:.17e}" for p in fractions))]

@@ -74,6 +74,8 @@ def changes(core: Core, tenant: str, conditions: Filter, after: int, limit: int)
         head = table.reader.head()
         live = sql.by_change(table, conditions, after=after, limit=limit + 1)
         found = sorted([*live, *table.reader.deletions(after, limit + 1)], key=lambda change: change.seq)
+        # A store may show changes past its head, with earlier ones still to come between them.
+        found = [change for change in found if change.seq <= head]
         return answer(found[:limit], len(found) > limit, head)
 
     with core.store.read(tenant) as reader:

@@ -29,6 +29,8 @@ def conditions_of(request: AnalyticsRequest) -> Filter:
         conditions = (Equals("feedback_type", (request.feedback_type,)), *parse_filter(request.filters))
     except InvalidInput as error:
         raise within("filters", error) from None
+    # As in Mastra, an empty list of types adds nothing to the one type that the request names.
+    conditions = tuple(condition for condition in conditions if condition != Equals("feedback_type", ()))
     source = request.feedback_source
     return conditions if source is None else (*conditions, Equals("feedback_source", (source,)))
 

@@ -15,6 +15,7 @@ from otel_feedback.model.times import NS_PER_MS, from_ms, iso
 from otel_feedback.service.apply import apply_writes, next_version
 from otel_feedback.service.core import Core
 from otel_feedback.service.ingest import admit
+from otel_feedback.service.markers import dated_before
 from otel_feedback.store.base import Transaction
 
 _IDENTITY = ("trace_id", "timestamp", "organization_id", "resource_id")
@@ -48,6 +49,8 @@ def put(core: Core, tenant: str, feedback_id: str, request: WriteRequest) -> Wri
         old = stored.get(entry.id)
         version = next_version(core.now_ns(), old)
         review = entry.review
+        if old and not old.sent and dated_before(replace(entry, version=version), old.version):
+            raise Conflict("this feedback was deleted; only a record with a later timestamp can take its id")
         if old and old.sent and entry.sent:
             _check_identity(old.sent, old.record(), entry.sent)
             if old.sent == entry.sent and "reviewStatus" not in request.feedback:

@@ -53,11 +53,13 @@ def grouped(
 ) -> list[Grouped]:
     """One row for each combination of dimensions and time bucket, in no order. More than `limit` is an error."""
     keys, joins = [], []
-    for position, dimension in enumerate(dimensions):
+    for dimension in dimensions:
         numeric = _NUMERIC_DIMENSIONS.get(dimension.field)
-        key, join = (numeric[0], "") if numeric else table.group_key(dimension, f"d{position}")
+        # A repeated dimension shares its join, or tags would pair up with each other.
+        key, join = (numeric[0], "") if numeric else table.group_key(dimension, f"d{dimensions.index(dimension)}")
         keys.append(key)
-        joins.append(join)
+        if join not in joins:
+            joins.append(join)
     bucket = [table.dialect.divide.format("ts", bucket_ms)] if bucket_ms else []
     selected = [*keys, table.dialect.witness if keys else "0", *(bucket or ["0"]), *figures]
     rows = table.rows(
