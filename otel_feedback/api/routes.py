@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from otel_feedback.api.erasure import ERASE
 from otel_feedback.api.exporters import EXPORTER_OPERATIONS
 from otel_feedback.api.operation import Call, Operation
 from otel_feedback.api.transfer import TRANSFER_OPERATIONS
@@ -141,6 +142,7 @@ OPERATIONS = [
         "GET", "/refusals", "read", "What this process refused lately, and why",
         lambda call: {"refusals": call.core.activity.recent_refusals(call.tenant)}, dict[str, list[Refusal]],
     ),
+    ERASE,
     *EXPORTER_OPERATIONS,
     *TRANSFER_OPERATIONS,
 ]  # fmt: skip

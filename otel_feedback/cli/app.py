@@ -4,7 +4,9 @@ import sys
 
 import typer
 
+from otel_feedback.cli.backup import backup, restore
 from otel_feedback.cli.doctor import doctor
+from otel_feedback.cli.erase import erase
 from otel_feedback.cli.serve import serve
 from otel_feedback.errors import FeedbackError
 
@@ -16,6 +18,9 @@ app = typer.Typer(
 )
 app.command()(serve)
 app.command()(doctor)
+app.command()(erase)
+app.command()(backup)
+app.command()(restore)
 
 
 @app.callback()

@@ -18,9 +18,19 @@ def serve(
         str | None,
         Option(help="A ClickHouse URL, in place of --data.", metavar="URL", envvar="OTEL_FEEDBACK_STORE"),
     ] = None,
+    check: Annotated[bool, Option("--check", help="Read the configuration, say what it means, and stop.")] = False,
 ) -> None:
     """Receive, store and serve feedback."""
     from otel_feedback.server import run
     from otel_feedback.server.config import Config, load_config
+    from otel_feedback.server.summary import print_summary
 
-    run.serve(run.Settings(data, store, host, grpc_port, http_port), load_config(config) if config else Config())
+    settings, loaded = (
+        run.Settings(data, store, host, grpc_port, http_port),
+        load_config(config) if config else Config(),
+    )
+    if check:
+        run.check(settings, loaded)
+        print_summary(loaded, in_full=True)
+    else:
+        run.serve(settings, loaded)

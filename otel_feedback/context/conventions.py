@@ -61,6 +61,9 @@ class Conventions:
         """The attributes that group traces into a conversation. Many libraries have only a session id."""
         self.message_keys = _plain_keys([mapped.get("message_id"), *MESSAGE_KEYS])
         """The attributes by which a message id finds a span, the preferred one first."""
+        people = [key for name in ("user_id", "organization_id") for key in (mapped.get(name), *_CONTEXT[name])]
+        self.id_keys = _plain_keys([*people, *self.thread_keys, *self.message_keys])
+        """The attributes by which traces are linked and erased, which redaction must leave alone."""
 
     def is_model_call(self, attributes: Attributes) -> bool:
         return read_role(attributes, _ROLE_KEYS.intersection(attributes)) == MODEL_CALL

@@ -14,11 +14,12 @@ Scope = Literal["write", "read", "review", "delete"]
 DEFAULT_TENANT = "default"
 
 Name = Annotated[str, msgspec.Meta(pattern=r"^[\w.@-]{1,128}\Z")]
+Secret = Annotated[str, msgspec.Meta(pattern=r"^[!-~]+\Z")]
 
 
 class Key(msgspec.Struct, forbid_unknown_fields=True):
     name: Name
-    key: Annotated[str, msgspec.Meta(pattern=r"^[!-~]+\Z")]
+    key: Secret
     scopes: Annotated[list[Scope], msgspec.Meta(min_length=1)]
     tenant: Name = DEFAULT_TENANT
 
@@ -36,9 +37,11 @@ _LOCAL_CALLER = Caller(DEFAULT_TENANT, frozenset(get_args(Scope)))
 
 
 class Access:
-    def __init__(self, keys: Sequence[Key] = ()) -> None:
+    def __init__(self, keys: Sequence[Key] = (), metrics_key: str | None = None) -> None:
         # Looked up by digest, so that the time taken says nothing about a key's first characters.
         self._callers = {_digest(key.key): Caller(key.tenant, frozenset(key.scopes), key.name) for key in keys}
+        self._metrics_key = metrics_key and _digest(metrics_key)
+        self.denied = 0
         self.has_keys = bool(keys)
         self.tenants = sorted({key.tenant for key in keys}) or [DEFAULT_TENANT]
 
@@ -53,13 +56,16 @@ class Access:
         if not self.has_keys:
             _check_local(host, origin)
             return _LOCAL_CALLER
-        scheme, _, key = (authorization or "").partition(" ")
-        caller = self._callers.get(_digest(key.strip())) if scheme.lower() == "bearer" else None
+        caller = self._callers.get(_presented(authorization))
         if caller is None:
+            self.denied += 1
             raise Unauthenticated("send a known key as 'Authorization: Bearer <key>'")
         if scope and scope not in caller.scopes:
             raise Forbidden(f"this key lacks the {scope} scope")
         return caller
+
+    def is_metrics_key(self, authorization: str | None) -> bool:
+        return _presented(authorization) == self._metrics_key
 
 
 def is_loopback(host: str | None) -> bool:
@@ -79,6 +85,11 @@ def _check_local(host: str | None, origin: str | None) -> None:
         raise Forbidden("without keys, this server answers only to localhost and loopback addresses")
     if origin is not None and origin.partition("://")[2] != host:
         raise Forbidden("without keys, this server refuses requests from other origins")
+
+
+def _presented(authorization: str | None) -> bytes:
+    scheme, _, key = (authorization or "").partition(" ")
+    return _digest(key.strip()) if scheme.lower() == "bearer" else b""
 
 
 def _digest(key: str) -> bytes:

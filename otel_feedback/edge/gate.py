@@ -7,12 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from otel_feedback.errors import Unavailable
-from otel_feedback.model.limits import MAX_REQUEST_BYTES
+from otel_feedback.model.limits import MAX_REQUEST_BYTES, MIB
 
 T = TypeVar("T")
 
 RETRY_AFTER_S = 1  # stock OTel exporters give up at once when asked to wait longer than their deadline
 _CAPACITY_BYTES = 3 * MAX_REQUEST_BYTES
+_SMALL_BYTES, _RESERVE_BYTES = 256 * 1024, 16 * MIB  # only small requests, such as votes, may use the reserve
 _BYTES_A_REQUEST = 32 * 1024  # what even an empty request is counted as
 
 
@@ -24,6 +25,7 @@ class Gate:
         self._readers = ThreadPoolExecutor(32, "read")
         self._lock = threading.Lock()
         self._held_bytes = 0
+        self.turned_away = 0
 
     def admit(self) -> "Admission":
         return Admission(self)
@@ -36,9 +38,10 @@ class Gate:
         self._writers.shutdown()
         self._readers.shutdown()
 
-    def adjust(self, size_bytes: int) -> None:
+    def adjust(self, size_bytes: int, is_small: bool = False) -> None:
         with self._lock:
-            if size_bytes > 0 and self._held_bytes + size_bytes > _CAPACITY_BYTES:
+            if size_bytes > 0 and self._held_bytes + size_bytes > _CAPACITY_BYTES + is_small * _RESERVE_BYTES:
+                self.turned_away += 1
                 raise Unavailable("the server is busy; try again shortly")
             self._held_bytes += size_bytes
 
@@ -57,5 +60,5 @@ class Admission:
         self._gate.adjust(-self._size_bytes)
 
     def grow(self, size_bytes: int) -> None:
-        self._gate.adjust(size_bytes)
+        self._gate.adjust(size_bytes, self._size_bytes + size_bytes <= _SMALL_BYTES)
         self._size_bytes += size_bytes

@@ -32,13 +32,17 @@ async def run_call(
 ) -> T:
     """Authorize, admit and run `work` on a thread; on any error, end the call with its status."""
     try:
-        authorization = next((v for key, v in context.invocation_metadata() or () if key == "authorization"), None)
-        caller = edge.access.authorize(scope, authorization if isinstance(authorization, str) else None)
+        caller = edge.access.authorize(scope, authorization_of(context))
         with edge.gate.admit() as admission:
             admission.grow(size_bytes)
             return await edge.gate.run(work, caller, writes=scope != "read")
     except Exception as error:
-        await _abort(context, reportable(error, Unavailable))
+        await abort(context, reportable(error, Unavailable))
+
+
+def authorization_of(context: CallContext) -> str | None:
+    value = next((v for key, v in context.invocation_metadata() or () if key == "authorization"), None)
+    return value if isinstance(value, str) else None
 
 
 def status_code(error: FeedbackError) -> grpc.StatusCode:
@@ -50,7 +54,7 @@ def status_message(error: FeedbackError) -> Any:
     return status_pb2.Status(code=status_code(error).value[0], message=str(error))
 
 
-async def _abort(context: CallContext, error: FeedbackError) -> NoReturn:
+async def abort(context: CallContext, error: FeedbackError) -> NoReturn:
     trailers: tuple[tuple[str, bytes], ...] = ()
     field = getattr(error, "field", None)
     if error.retryable:

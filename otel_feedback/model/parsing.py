@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from otel_feedback.errors import InvalidInput
+from otel_feedback.errors import InvalidInput, TooLarge
+from otel_feedback.model.limits import MAX_REQUEST_CONTAINERS
 
 T = TypeVar("T")
 
@@ -24,12 +25,20 @@ def convert(data: object, kind: type[T], *, path: str = "", strict: bool = True)
 def decode_json(body: bytes, kind: Any = Any) -> Any:
     if not body:
         raise InvalidInput("the request needs a JSON body", "root")
+    check_json_size(body)
     try:
         return msgspec.json.decode(body, type=kind)
     except msgspec.ValidationError as error:
         raise _located(str(error), "") from None
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InvalidInput(f"the body is not valid JSON: {error}", "body") from None
+
+
+def check_json_size(body: bytes) -> None:
+    """Before parsing: two bytes of JSON can become an object fifty times their size."""
+    most = MAX_REQUEST_CONTAINERS
+    if len(body) > most and max(body.count(b"{") + body.count(b"["), body.count(b",")) > most:
+        raise TooLarge(f"a JSON request may hold at most {most} objects and arrays, and as many commas")
 
 
 def within(path: str, error: InvalidInput) -> InvalidInput:

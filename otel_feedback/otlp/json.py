@@ -14,9 +14,9 @@ from opentelemetry.proto.logs.v1 import logs_pb2
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from otel_feedback.errors import InvalidInput, TooLarge
+from otel_feedback.errors import InvalidInput
 from otel_feedback.model.ids import normal_span_id, normal_trace_id
-from otel_feedback.model.limits import MAX_REQUEST_CONTAINERS
+from otel_feedback.model.parsing import check_json_size
 from otel_feedback.otlp.request import Refusals, Signal
 from otel_feedback.otlp.views import ExportRequest
 
@@ -31,8 +31,7 @@ _CONVERTERS: dict[str, _Convert] = {}
 
 def json_to_protobuf(signal: Signal, body: bytes) -> tuple[bytes, Refusals]:
     """A serialized export request, and the items that could not be read."""
-    if body.count(b"{") + body.count(b"[") > MAX_REQUEST_CONTAINERS:
-        raise TooLarge(f"a JSON request may hold at most {MAX_REQUEST_CONTAINERS} objects and arrays")
+    check_json_size(body)
     resources_key, scopes_key, items_key, item_type = _OUTLINES[signal]
     request, refusals = ExportRequest(), Refusals()
     try:

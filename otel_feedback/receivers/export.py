@@ -1,5 +1,7 @@
 """The one export path behind both transports."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
@@ -21,14 +23,20 @@ def export(core: Core, tenant: str, signal: Signal, body: bytes, is_json: bool =
     """Store a request and return its reply message."""
     receive, kind, reply, count_field = _SIGNALS[signal]
     refusals = Refusals()
-    try:
+    with counting_refusal(core, tenant, signal):
         if is_json:
             body, refusals = json_to_protobuf(signal, body)
             core.activity.refuse_all(tenant, kind, refusals)
         refusals.reasons += receive(core, tenant, body).reasons
-    except FeedbackError as error:
-        core.activity.refuse(tenant, kind, f"a whole request: {str(error).partition(':')[0]}")
-        raise
     if refusals.count:
         return reply(partial_success={count_field: refusals.count, "error_message": refusals.message})
     return reply()
+
+
+@contextmanager
+def counting_refusal(core: Core, tenant: str, signal: Signal) -> Iterator[None]:
+    try:
+        yield
+    except FeedbackError as error:
+        core.activity.refuse(tenant, _SIGNALS[signal][1], f"a whole request: {str(error).partition(':')[0]}")
+        raise

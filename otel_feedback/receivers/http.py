@@ -12,7 +12,7 @@ from otel_feedback.edge.grpc import status_message
 from otel_feedback.edge.http import authorize, error_headers, read_body
 from otel_feedback.errors import Unavailable, UnsupportedMedia
 from otel_feedback.otlp.request import Signal
-from otel_feedback.receivers.export import export
+from otel_feedback.receivers.export import counting_refusal, export
 
 _JSON, _PROTOBUF = "application/json", "application/x-protobuf"
 
@@ -27,10 +27,11 @@ def _route(edge: Edge, signal: Signal) -> Route:
         is_json = media_type != _PROTOBUF
         try:
             tenant = authorize(edge, request, "write").tenant
-            if media_type not in (_JSON, _PROTOBUF):
-                raise UnsupportedMedia(f"the content type must be {_PROTOBUF} or {_JSON}")
             with edge.gate.admit() as admission:
-                body = await read_body(request, admission)
+                with counting_refusal(edge.core, tenant, signal):
+                    if media_type not in (_JSON, _PROTOBUF):
+                        raise UnsupportedMedia(f"the content type must be {_PROTOBUF} or {_JSON}")
+                    body = await read_body(request, admission)
                 reply = await edge.gate.run(export, edge.core, tenant, signal, body, is_json, writes=True)
             return _respond(reply, is_json)
         except Exception as caught:

@@ -11,12 +11,22 @@ from msgspec import field
 
 from otel_feedback.browser.keys import SigningKeyConfig
 from otel_feedback.context.conventions import Conventions
-from otel_feedback.edge.access import Key
+from otel_feedback.edge.access import Key, Secret
 from otel_feedback.errors import ConfigError, InvalidInput
 from otel_feedback.model.parsing import convert
 from otel_feedback.model.validation import TypeRule
+from otel_feedback.service.policy import Retention
+from otel_feedback.service.redaction import Redaction
 
-_REFERENCE = re.compile(r"\$\$|\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
+# The last two forms are mistakes, which must not quietly become a key that anyone can guess.
+_REFERENCE = re.compile(r"\$\$|\$\{(?:env:)?(\w+)(?::-([^}]*))?\}|\$\{|^\$[A-Z_][A-Z0-9_]*$")
+_QUOTED = re.compile(r""" (?:'.{3,}'|".{3,}")""")
+_HINTS = {
+    r"Expected `str[^`]*`, got `(int|float|bool|null)`": "expected text; put the value in quotes",
+    r"Expected `str` matching regex .*!-~.*": "a key must be printable ASCII, without spaces or line breaks",
+    r"Object contains unknown field .*": "unknown setting",
+    r"Invalid enum value .*": "not one of the allowed values",
+}
 
 
 class Section(msgspec.Struct, forbid_unknown_fields=True):
@@ -26,9 +36,12 @@ class Section(msgspec.Struct, forbid_unknown_fields=True):
 class Auth(Section):
     keys: list[Key] = field(default_factory=list)
     signing_keys: list[SigningKeyConfig] = field(default_factory=list)
+    metrics_key: Secret | None = None
 
     def __post_init__(self) -> None:
-        if len({key.key for key in self.keys}) < len(self.keys):
+        if self.metrics_key and not self.keys:
+            raise InvalidInput("metrics_key protects nothing without keys")
+        if len({self.metrics_key, *(key.key for key in self.keys)}) <= len(self.keys):
             raise InvalidInput("two keys have the same secret")
 
 
@@ -50,6 +63,8 @@ class Config(Section):
     browser: Browser | None = None
     attributes: dict[str, str] = field(default_factory=dict)
     types: dict[str, TypeRule] = field(default_factory=dict)
+    retention: Retention = field(default_factory=Retention)
+    redaction: Redaction | None = None
 
     def __post_init__(self) -> None:
         Conventions(self.attributes)
@@ -67,6 +82,9 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)  # no setting is a date
+
+
 def load_config(path: Path) -> Config:
     """Errors name the place and never quote the file, which holds secrets."""
     try:
@@ -78,11 +96,29 @@ def load_config(path: Path) -> Config:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ConfigError(f"{path}{line}: {error.problem}") from None
+        raise ConfigError(f"{path}{line}: {_without_quotations(error.problem or '')}") from None
     except yaml.YAMLError:
         raise ConfigError(f"{path} is not text in UTF-8 or UTF-16") from None
     except InvalidInput as error:
-        raise ConfigError(f"{path}: {error.field}: {error}" if error.field else f"{path}: {error}") from None
+        raise ConfigError(f"{path}: {_explain(error)}") from None
+    except (ValueError, RecursionError):
+        raise ConfigError(f"{path} holds a value that YAML cannot read; put unusual text in quotes") from None
+
+
+def _without_quotations(problem: str) -> str:
+    """A secret that starts with * or ! is read as an alias or a tag, and would be quoted back."""
+    if "alias" in problem or "tag" in problem:
+        return f"{_QUOTED.sub('', problem)}; put text that starts with *, & or ! in quotes"
+    return problem
+
+
+def _explain(error: InvalidInput) -> str:
+    message = next((hint for pattern, hint in _HINTS.items() if re.fullmatch(pattern, str(error), re.S)), str(error))
+    # In `{key:abc}` the missing space makes the secret part of a setting's name.
+    place, colon, _ = (error.field or "root").partition(":")
+    if colon:
+        message = "a colon needs a space after it"
+    return message if place == "root" else f"{place}: {message}"
 
 
 def _expand(value: Any) -> Any:
@@ -96,8 +132,10 @@ def _expand(value: Any) -> Any:
 
 def _variable(reference: re.Match[str]) -> str:
     name, default = reference.groups()
-    if name is None:
+    if reference[0] == "$$":
         return "$"
+    if name is None:
+        raise InvalidInput("write an environment variable as ${env:NAME}, and a dollar sign as $$")
     if (text := os.environ.get(name) or default) is None:
         raise InvalidInput(f"the environment variable {name} is not set")
     return str(text)

@@ -7,20 +7,24 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from otel_feedback.edge.context import Edge
+from otel_feedback.edge.grpc_intake import Intake
 from otel_feedback.errors import ConfigError
-from otel_feedback.model.limits import MAX_REQUEST_BYTES
+from otel_feedback.model.limits import MAX_REQUEST_BYTES, MAX_STALL_S
 from otel_feedback.receivers.grpc import add_otlp_services
 from otel_feedback.server.config import Tls
 
 _OPTIONS = [
     ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
     ("grpc.so_reuseport", 0),  # or a second server would silently take half the calls
+    ("grpc.max_concurrent_streams", 256),
+    ("grpc.server_handshake_timeout_ms", MAX_STALL_S * 1000),
+    ("grpc.max_connection_idle_ms", 600_000),
 ]
 
 
 class GrpcServer:
     def __init__(self, edge: Edge, address: str, tls: Tls | None) -> None:
-        self._server = grpc.aio.server(options=_OPTIONS)
+        self._server = grpc.aio.server(options=_OPTIONS, interceptors=[Intake(edge)])
         self._services = add_otlp_services(self._server, edge)
         self._health = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
@@ -38,8 +42,13 @@ class GrpcServer:
 
     async def start(self) -> None:
         await self._server.start()
-        for service in self._services:
-            await self._health.set(service, health_pb2.HealthCheckResponse.SERVING)
+        await self._health.set("liveness", health_pb2.HealthCheckResponse.SERVING)
+        await self.set_ready(True)
+
+    async def set_ready(self, is_ready: bool) -> None:
+        statuses = health_pb2.HealthCheckResponse
+        for service in "", *self._services:
+            await self._health.set(service, statuses.SERVING if is_ready else statuses.NOT_SERVING)
 
     async def stop(self, grace_s: float) -> None:
         await self._health.enter_graceful_shutdown()

@@ -1,15 +1,16 @@
 """The HTTP port."""
 
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import cast
 
 import uvicorn
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import BaseRoute, Route
+from starlette.routing import BaseRoute
 from starlette.types import ASGIApp
 
 from otel_feedback.api.openapi import openapi_route
@@ -21,20 +22,21 @@ from otel_feedback.edge.context import Edge
 from otel_feedback.errors import ConfigError
 from otel_feedback.receivers.http import otlp_routes
 from otel_feedback.server.config import Tls
+from otel_feedback.server.connections import BoundedProtocol
+from otel_feedback.server.metrics import metrics_route
 
 GRACE_S = 20
+_TICKS_A_SWEEP = 20  # uvicorn ticks ten times a second
 
 
-def http_app(edge: Edge, keyring: Keyring) -> Starlette:
-    async def health(_: Request) -> Response:
-        return json_response({"status": "ok"})
-
+def http_app(edge: Edge, keyring: Keyring, probes: Sequence[BaseRoute] = ()) -> Starlette:
     routes: list[BaseRoute] = [
         *otlp_routes(edge),
         *browser_routes(edge, keyring),
         *(operation.route(edge) for operation in OPERATIONS),
         openapi_route(OPERATIONS),
-        Route("/healthz", health),
+        *probes,
+        metrics_route(edge),
     ]
     return json_app(routes)
 
@@ -65,6 +67,7 @@ class HttpServer(uvicorn.Server):
         config = uvicorn.Config(
             app,
             lifespan="off",
+            http=BoundedProtocol,
             ws="none",
             log_config=None,
             access_log=False,  # paths and queries hold users' ids and text
@@ -80,6 +83,12 @@ class HttpServer(uvicorn.Server):
         except OSError as error:
             raise ConfigError(f"cannot use tls.cert_file and tls.key_file: {error}") from None
         super().__init__(config)
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_A_SWEEP == 0:
+            for connection in list(self.server_state.connections):
+                cast(BoundedProtocol, connection).drop_if_stalled()
+        return await super().on_tick(counter)
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:

@@ -4,9 +4,10 @@ import asyncio
 import gc
 import logging
 import os
+import resource
 import signal
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,8 +21,12 @@ from otel_feedback.edge.context import Edge
 from otel_feedback.errors import ConfigError
 from otel_feedback.server.config import Config
 from otel_feedback.server.grpc import GrpcServer
+from otel_feedback.server.health import Readiness
+from otel_feedback.server.housekeeping import housekeeping
 from otel_feedback.server.http import GRACE_S, HttpServer, http_app, json_app, listen
+from otel_feedback.server.summary import print_summary
 from otel_feedback.service.core import Core
+from otel_feedback.service.redaction import Redactor
 from otel_feedback.store.opening import open_store
 
 
@@ -34,22 +39,33 @@ class Settings:
     http_port: int
 
 
+def check(settings: Settings, config: Config) -> None:
+    """Refuse settings that are unsafe together."""
+    if not config.auth.keys and not is_loopback(settings.host):
+        raise ConfigError(f"without auth.keys in the config, the server listens only on loopback, not {settings.host}")
+
+
 def serve(settings: Settings, config: Config) -> None:
     """Run until SIGINT or SIGTERM, then finish what was accepted."""
-    access = Access(config.auth.keys)
-    if not access.has_keys and not is_loopback(settings.host):
-        raise ConfigError(f"without auth.keys in the config, the server listens only on loopback, not {settings.host}")
+    check(settings, config)
+    access = Access(config.auth.keys, config.auth.metrics_key)
     _prepare_process()
     with ExitStack() as running:
         store = open_store(settings.store_url, settings.data)
         running.callback(store.close)
         edge = Edge(Core(store, Conventions(config.attributes), config.types), access)
+        edge.core.retention = config.retention
+        edge.core.redactor = config.redaction and Redactor(config.redaction, edge.core.conventions.id_keys)
         running.callback(edge.gate.close)
+        running.enter_context(housekeeping(edge.core))
         uvloop.run(_serve_ports(edge, settings, config))
 
 
 def _prepare_process() -> None:
     os.umask(0o077)
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with suppress(ValueError, OSError):  # the usual 1,024 would allow few connections
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("otel_feedback").setLevel(logging.INFO)
     sys.setswitchinterval(0.0005)  # a thread that returns from SQLite gets the GIL back soon
@@ -64,7 +80,8 @@ async def _serve_ports(edge: Edge, settings: Settings, config: Config) -> None:
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     keyring = Keyring(config.auth.signing_keys, edge.access.tenants)
     http_socket = listen(settings.host, settings.http_port, "--http-port")
-    sockets = {HttpServer(http_app(edge, keyring), config.tls): http_socket}
+    readiness = Readiness(edge.core.store)
+    sockets = {HttpServer(http_app(edge, keyring, readiness.routes()), config.tls): http_socket}
     if config.browser:
         browser_socket = listen(config.browser.host or settings.host, config.browser.port, "browser.port")
         sockets[HttpServer(json_app(browser_routes(edge, keyring)), config.tls)] = browser_socket
@@ -77,8 +94,12 @@ async def _serve_ports(edge: Edge, settings: Settings, config: Config) -> None:
     print(f"OTLP/HTTP, API   {scheme}://{host}:{http_socket.getsockname()[1]}")
     if config.browser:
         print(f"Browser votes    port {browser_socket.getsockname()[1]}")
+    print_summary(config)
     print("otel-feedback is ready", flush=True)
+    watching = asyncio.create_task(readiness.watch(grpc.set_ready))
     await stopping.wait()
+    watching.cancel()
+    edge.core.stopping.set()
     for http in sockets:
         http.should_exit = True
     await asyncio.gather(serving, grpc.stop(GRACE_S))

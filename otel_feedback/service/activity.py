@@ -10,6 +10,7 @@ from otel_feedback.model.times import NS_PER_MS, from_ms, iso
 from otel_feedback.otlp.request import Refusals
 
 _RECENT_REFUSALS = 100
+_MOST_REASONS = 100  # each is a time series in someone's Prometheus
 
 
 class Refusal(msgspec.Struct):
@@ -34,7 +35,8 @@ class Activity:
         """The reason must not quote users' text: it is shown in metrics."""
         refusal = Refusal(iso(from_ms(time.time_ns() // NS_PER_MS)), kind, str(reason), count)
         with self._lock:
-            self._refused[tenant][kind, refusal.reason] += count
+            counts, key = self._refused[tenant], (kind, refusal.reason)
+            counts[key if key in counts or len(counts) < _MOST_REASONS else (kind, "other")] += count
             self._recent[tenant].append(refusal)
 
     def refuse_all(self, tenant: str, kind: str, refusals: Refusals) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from otel_feedback.model.entry import Entry, deletion, merge
+from otel_feedback.model.entry import UNDATED, Entry, deletion, merge
 from otel_feedback.service.core import Core
 from otel_feedback.service.linking import link, stored_traces
 from otel_feedback.service.markers import Markers, Subject, dated_before
@@ -16,6 +16,8 @@ def apply_writes(
     if stored is None:
         stored = tx.get([write.id for write in writes])
     markers = Markers(tx, core.store.secret)
+    if floor := markers.floor:
+        writes = [write for write in writes if not UNDATED < write.version < floor or write.id in stored]
     merged: dict[str, Entry] = {}
     for write, discarded in zip(writes, markers.covering(writes), strict=True):
         if not discarded:

@@ -1,12 +1,16 @@
 """What the service's functions share."""
 
+import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from otel_feedback.context.conventions import Conventions
+from otel_feedback.errors import Unavailable
 from otel_feedback.model.validation import TypeRule
 from otel_feedback.service.activity import Activity
+from otel_feedback.service.policy import Retention
+from otel_feedback.service.redaction import Redactor
 from otel_feedback.store.base import Store
 
 
@@ -18,3 +22,11 @@ class Core:
     now_ns: Callable[[], int] = time.time_ns
     activity: Activity = field(default_factory=Activity)
     exporters: Mapping[str, str] = field(default_factory=dict)  # the tenant of each configured one, by name
+    retention: Retention = field(default_factory=Retention)
+    redactor: Redactor | None = None
+    stopping: threading.Event = field(default_factory=threading.Event)
+
+    def check_running(self) -> None:
+        """Long work calls this between its steps, so that it does not hold up a shutdown."""
+        if self.stopping.is_set():
+            raise Unavailable("the server is stopping")

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from otel_feedback.context.rehydrate import Trace
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.entry import Entry
@@ -13,7 +15,7 @@ from otel_feedback.otlp.request import Refusals
 from otel_feedback.otlp.spans import load_spans, split_traces
 from otel_feedback.service import apply
 from otel_feedback.service.core import Core
-from otel_feedback.service.markers import Markers, Subject, people
+from otel_feedback.service.markers import Markers, Subject, dated_before, people
 from otel_feedback.store.base import Transaction
 
 
@@ -26,12 +28,10 @@ def receive_logs(core: Core, tenant: str, body: bytes) -> Refusals:
 
 def receive_entries(core: Core, tenant: str, entries: Sequence[Entry]) -> Refusals:
     """Take writes that bring their own versions."""
-    accepted, refusals, horizon = [], Refusals(), core.now_ns() + MAX_VERSION_LEAD_NS
+    accepted, refusals, now = [], Refusals(), core.now_ns()
     for entry in entries:
         try:
-            if entry.version > horizon or (entry.review and entry.review.version > horizon):
-                raise InvalidInput("the version is more than a day ahead; check the sender's clock")
-            accepted.append(admit(core, entry))
+            accepted.append(admit_versioned(core, entry, now))
         except InvalidInput as error:
             refusals.add(error)
     if accepted:
@@ -41,15 +41,28 @@ def receive_entries(core: Core, tenant: str, entries: Sequence[Entry]) -> Refusa
     return refusals
 
 
+def admit_versioned(core: Core, entry: Entry, now_ns: int) -> Entry:
+    horizon = now_ns + MAX_VERSION_LEAD_NS
+    if entry.version > horizon or (entry.review and entry.review.version > horizon):
+        raise InvalidInput("the version is more than a day ahead; check the sender's clock")
+    return admit(core, entry)
+
+
 def admit(core: Core, entry: Entry) -> Entry:
     """The write as this server's configuration lets it be stored. Every way in passes through here."""
     if entry.sent and core.types:
         check_declared(entry.sent, core.types)
+    if core.retention.feedback and dated_before(entry, core.now_ns() - (core.retention.feedback_ns or 0)):
+        raise InvalidInput("the feedback is older than retention.feedback allows", "timestamp")
+    if entry.sent and core.redactor:
+        return replace(entry, sent=core.redactor.feedback(entry.sent))
     return entry
 
 
 def receive_spans(core: Core, tenant: str, body: bytes) -> Refusals:
     chunks, refusals = split_traces(body, core.conventions.thread_keys, core.conventions.message_keys)
+    if core.redactor:
+        chunks = list(map(core.redactor.chunk, chunks))
     if chunks:
         core.store.write(tenant, lambda tx: apply_spans(core, tx, chunks))
     core.activity.accept(tenant, "spans", sum(chunk.span_count for chunk in chunks))

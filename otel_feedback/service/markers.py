@@ -13,7 +13,7 @@ Subject = tuple[str | None, ...]
 """("trace", id), ("message", id), or ("person", user, organization or None)."""
 
 SPACE = "markers"
-_LATEST = "latest"
+_LATEST, _FLOOR = "latest", "floor"
 
 
 class Markers:
@@ -21,20 +21,28 @@ class Markers:
 
     def __init__(self, reader: Reader, secret: bytes) -> None:
         self._reader, self._secret = reader, secret
-        self.latest = int(reader.notes(SPACE, [_LATEST]).get(_LATEST, 0))
+        bounds = reader.notes(SPACE, [_LATEST, _FLOOR])
+        self.latest = int(bounds.get(_LATEST, 0))
         """Data dated after this needs no check, which spares live traffic all of them."""
+        self.floor = int(bounds.get(_FLOOR, 0))
+        """Retention has forgotten deletions older than this, so an unknown id with a lower version may be one."""
 
     def times(self, subjects: Iterable[Subject]) -> dict[Subject, int]:
         """When each of the marked ones was last deleted."""
-        subject_of_key = {self._key(subject): subject for subject in subjects}
+        subject_of_key = {self.key(subject): subject for subject in subjects}
         found = self._reader.notes(SPACE, subject_of_key) if subject_of_key else {}
         return {subject_of_key[key]: int(time) for key, time in found.items()}
 
     def mark(self, tx: Transaction, subjects: Collection[Subject], at_ns: int) -> None:
         known = self.times(subjects)
-        if notes := {self._key(s): b"%d" % at_ns for s in subjects if known.get(s, 0) < at_ns}:
+        if notes := {self.key(s): b"%d" % at_ns for s in subjects if known.get(s, 0) < at_ns}:
             self.latest = max(self.latest, at_ns)
             tx.put_notes(SPACE, notes | {_LATEST: b"%d" % self.latest})
+
+    def raise_floor(self, tx: Transaction, version: int) -> None:
+        if version > self.floor:
+            self.floor = version
+            tx.put_notes(SPACE, {_FLOOR: b"%d" % version})
 
     def covering(self, entries: Sequence[Entry]) -> list[int | None]:
         """For each entry, the time of a marker that discards it."""
@@ -45,7 +53,7 @@ class Markers:
         latest = (max((times.get(subject, 0) for subject in own), default=0) for own in subjects)
         return [at if at and dated_before(entry, at) else None for entry, at in zip(entries, latest, strict=True)]
 
-    def _key(self, subject: Subject) -> str:
+    def key(self, subject: Subject) -> str:
         return hashlib.blake2b(msgspec.json.encode(subject), key=self._secret, digest_size=16).hexdigest()
 
 

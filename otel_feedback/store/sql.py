@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, assert_never
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model import filters
 from otel_feedback.model.filters import Condition, Filter
+from otel_feedback.model.limits import MAX_LABEL_CHARS
 from otel_feedback.model.record import as_text
 from otel_feedback.model.times import from_ms, iso
 from otel_feedback.store.base import Change, Dimension, Table
@@ -70,8 +71,14 @@ def grouped(
         raise InvalidInput(f"the answer has more than {limit} groups or points; narrow the query", "filters")
     width, step = len(keys), bucket_ms or 0
     columns = [_labels(table, dimension, rows, at, width) for at, dimension in enumerate(dimensions)]
+    check_label_size(sum(sum(map(len, filter(None, column))) for column in columns))
     labels = zip(*columns, strict=True) if columns else [()] * len(rows)
     return [Grouped(texts, row[width + 1] * step, row[width + 2 :]) for texts, row in zip(labels, rows, strict=True)]
+
+
+def check_label_size(chars: int) -> None:
+    if chars > MAX_LABEL_CHARS:
+        raise InvalidInput(f"the groups' labels exceed {MAX_LABEL_CHARS} characters; narrow the query", "filters")
 
 
 def _labels(table: Table, dimension: Dimension, rows: list[Any], at: int, witness_at: int) -> list[str | None]:

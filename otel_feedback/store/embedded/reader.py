@@ -75,8 +75,21 @@ class SqliteReader:
         return [row for part in _parts(keys) for row in self._rows(_ENTRIES_BY_KEY, part, self.tenant)]
 
     def by_slots(self, slots: Sequence[int]) -> Iterator[Row]:
-        sql = f"{_ROWS} FROM entries NOT INDEXED WHERE slot IN {EACH} AND tenant = ?"
-        return (row for part in _parts(slots) for row in self._rows(sql, part, self.tenant))
+        """Read a few megabytes at a time, however large the records."""
+        chosen = f"FROM entries NOT INDEXED WHERE slot IN {EACH} AND tenant = ?"
+        for part in _parts(slots):
+            usual = self.db.limit(apsw.SQLITE_LIMIT_LENGTH, _FEED_BYTES)
+            try:
+                rows = self._rows(f"{_ROWS} {chosen}", part, self.tenant)
+            except apsw.TooBigError:
+                rows = None
+            finally:
+                self.db.limit(apsw.SQLITE_LIMIT_LENGTH, usual)
+            if rows is None:
+                for few in _parts(msgspec.json.decode(part), 8):
+                    yield from self._rows(f"{_ROWS} {chosen}", few, self.tenant)
+            else:
+                yield from rows
 
     def slots_with_comment(self, folded: str) -> str:
         """Their slots as a list in text."""
@@ -147,6 +160,6 @@ class SqliteReader:
         return _decode_rows(self.db.execute(sql, values).get)
 
 
-def _parts(keys: Sequence[int]) -> Iterator[str]:
+def _parts(keys: Sequence[int], size: int = _KEYS_AT_ONCE) -> Iterator[str]:
     ordered = sorted(keys)
-    return (as_list(ordered[start : start + _KEYS_AT_ONCE]) for start in range(0, len(ordered), _KEYS_AT_ONCE))
+    return (as_list(ordered[start : start + size]) for start in range(0, len(ordered), size))

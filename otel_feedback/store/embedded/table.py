@@ -15,6 +15,7 @@ from otel_feedback.store.base import Dialect, Dimension
 from otel_feedback.store.embedded.columns import BAGS, TAG_KEY
 from otel_feedback.store.embedded.index import Index
 from otel_feedback.store.embedded.reader import Row, SqliteReader
+from otel_feedback.store.sql import check_label_size
 
 
 class IndexTable:
@@ -64,11 +65,13 @@ class IndexTable:
         keys_of_slot: dict[int, list[Any]] = {}
         for key, slot in zip(keys, witnesses, strict=True):
             keys_of_slot.setdefault(slot, []).append(key)
-        texts = {}
+        texts, chars = {}, 0
         for row in self.reader.by_slots(list(keys_of_slot)):
             record = row.entry.record()
             for key in keys_of_slot[row.slot]:
-                texts[key] = self._label(dimension, key, record)
+                text = texts[key] = self._label(dimension, key, record)
+                chars += len(text or "")
+            check_label_size(chars)
         return [texts[key] for key in keys]
 
     def number_range(self, feedback_type: str) -> tuple[float, float] | None:

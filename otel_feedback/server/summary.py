@@ -1,0 +1,27 @@
+"""What a configuration comes to, in words, without its secrets."""
+
+from collections.abc import Iterator
+
+from otel_feedback.server.config import Config
+
+
+def summarize(config: Config, *, in_full: bool) -> Iterator[tuple[str, str]]:
+    """Headings and their texts."""
+    yield "Kept", config.retention.describe()
+    if config.redaction:
+        yield "Redaction", f"{len(config.redaction.patterns)} patterns, as {config.redaction.replacement}"
+    if not config.auth.keys:
+        yield "Access", "no keys: anyone on this machine may read, write and delete"
+    if in_full:
+        for key in config.auth.keys:
+            yield "Key", f"{key.name}: tenant {key.tenant}, scopes {', '.join(key.scopes)}"
+        yield "TLS", config.tls.cert_file if config.tls else "off"
+        for name, attribute in config.attributes.items():
+            yield "Attribute", f"{name} from {attribute}"
+        for name, rule in config.types.items():
+            yield "Type", f"{name}: {list(rule.values) if rule.values else f'from {rule.min} to {rule.max}'}"
+
+
+def print_summary(config: Config, *, in_full: bool = False) -> None:
+    for heading, text in summarize(config, in_full=in_full):
+        print(f"{heading:<17}{text}")

@@ -1,0 +1,148 @@
+"""Pruning what has outlived the configured ages."""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+
+from otel_feedback.model.entry import Entry
+from otel_feedback.model.filters import During
+from otel_feedback.model.limits import MAX_VERSION_LEAD_NS
+from otel_feedback.model.span_attributes import attribute_text
+from otel_feedback.model.times import NS_PER_MS
+from otel_feedback.otlp.spans import StoredSpan, load_spans
+from otel_feedback.service.apply import deleted
+from otel_feedback.service.core import Core
+from otel_feedback.service.markers import Markers
+from otel_feedback.service.sweep import RECORDS_AT_ONCE, matching
+from otel_feedback.store.base import Change, Reader, Transaction
+
+_SPACE = "retention"
+_TRACES_AT_ONCE = 256
+_REVISITS_A_PASS = 40
+_THREADS_REMEMBERED = 100_000
+
+
+def prune(core: Core, tenant: str, exported: int | None = None) -> None:
+    """One pass. `exported` is the place in the feed that all exporters have passed; later deletions stay."""
+    now = core.now_ns()
+    if age := core.retention.feedback_ns:
+        _expire_by_timestamp(core, tenant, max(now - age, 0))
+        _prune_feed(core, tenant, now - age, min(age, MAX_VERSION_LEAD_NS), exported)
+    if age := core.retention.unrated_traces_ns:
+        _TracePruner(core, tenant, max(now - age, 0) // NS_PER_MS).run()
+
+
+def _expire(core: Core, tx: Transaction, entries: Sequence[Entry]) -> None:
+    now = core.now_ns()
+    tx.put([deleted(entry, now, expired=True) for entry in entries])
+
+
+def _expire_by_timestamp(core: Core, tenant: str, cutoff_ns: int) -> None:
+    for find in matching(core, tenant, (During(None, cutoff_ns // NS_PER_MS, end_exclusive=True),)):
+        core.store.write(tenant, lambda tx: _expire(core, tx, find(tx)))  # noqa: B023
+
+
+def _prune_feed(core: Core, tenant: str, cutoff_ns: int, margin_ns: int, exported: int | None) -> None:
+    """Of what has not changed since the cutoff, expire records dated in the future, and forget deletions.
+
+    A deletion can go once the floor stops all that it stopped. The margin is for senders' clocks.
+    """
+
+    def old_changes(reader: Reader, after: int) -> tuple[list[Entry], list[Change], int | None]:
+        old = [c for c in reader.changes(after, RECORDS_AT_ONCE) if c.changed_ms < cutoff_ns // NS_PER_MS]
+        last = reader.head() - 1 if exported is None else min(exported, reader.head() - 1)
+        spent = [c for c in old if not c.entry.sent and c.seq <= last and c.entry.version < cutoff_ns - margin_ns]
+        return [c.entry for c in old if c.entry.sent], spent, old[-1].seq if old else None
+
+    def work(after: int, tx: Transaction) -> None:
+        live, spent, _ = old_changes(tx, after)
+        if spent:
+            Markers(tx, core.store.secret).raise_floor(tx, cutoff_ns)
+            tx.purge(spent)
+        stored = tx.get([entry.id for entry in live])
+        _expire(core, tx, [entry for entry in live if stored.get(entry.id) == entry])
+
+    after: int | None = 0
+    while after is not None:
+        core.check_running()
+        with core.store.read(tenant) as reader:
+            live, spent, following = old_changes(reader, after)
+        if live or spent:
+            core.store.write(tenant, partial(work, after))
+        after = following
+
+
+class _TracePruner:
+    """A trace's age counts from its arrival, since a sender's clock can say anything.
+
+    One cursor follows traces as they come of age. Another circles slowly over those that were spared, whose
+    feedback may since have gone.
+    """
+
+    def __init__(self, core: Core, tenant: str, cutoff_ms: int) -> None:
+        self._core, self._tenant, self._cutoff_ms = core, tenant, cutoff_ms
+        self._last_rated: dict[str, int] = {}  # by thread, the start of its latest rated turn, or -1
+
+    def run(self) -> None:
+        with self._core.store.read(self._tenant) as reader:
+            saved = reader.notes(_SPACE, ["aged", "spared"])
+        aged, spared = (saved.get(name, b"").decode() for name in ("aged", "spared"))
+        while cursor := self._step(aged):
+            aged = cursor
+        for _ in range(_REVISITS_A_PASS):
+            if not (spared := self._step(spared)):
+                break
+        cursors = {"aged": aged.encode(), "spared": spared.encode()}
+        if any(saved.get(name, b"") != cursor for name, cursor in cursors.items()):
+            self._core.store.write(self._tenant, lambda tx: tx.put_notes(_SPACE, cursors))
+
+    def _step(self, after: str) -> str:
+        """Prune the next traces. Gives the cursor to go on from, or "" at the end."""
+        self._core.check_running()
+        with self._core.store.read(self._tenant) as reader:
+            ids, cursor = reader.arrivals(after, self._cutoff_ms, _TRACES_AT_ONCE)
+            if not ids:
+                return ""
+            unrated = set(ids) - _rated(reader, ids)
+            unneeded = self._unneeded(reader, {key: load_spans(data) for key, data in reader.spans(unrated).items()})
+        if unneeded:  # feedback may have come meanwhile, so the transaction looks again
+            self._core.store.write(self._tenant, lambda tx: tx.delete_spans(unneeded.keys() - _claimed(tx, unneeded)))
+        return cursor
+
+    def _unneeded(self, reader: Reader, traces: dict[str, list[StoredSpan]]) -> dict[str, set[str]]:
+        """Those that no rated turn of their thread follows and no feedback claims, with their message ids."""
+        conventions = self._core.conventions
+        threads = {key: _texts(spans, conventions.thread_keys) for key, spans in traces.items()}
+        self._look_up(reader, set().union(*threads.values()))
+        messages = {
+            key: _texts(spans, conventions.message_keys)
+            for key, spans in traces.items()
+            if all(self._last_rated[thread] < min(s.start_unix_nano for s in spans) for thread in threads[key])
+        }
+        claimed = _claimed(reader, messages)
+        return {key: ids for key, ids in messages.items() if key not in claimed}
+
+    def _look_up(self, reader: Reader, threads: set[str]) -> None:
+        if len(self._last_rated) > _THREADS_REMEMBERED:
+            self._last_rated.clear()
+        if unknown := threads - self._last_rated.keys():
+            turns = reader.traces_with("thread", unknown)
+            rated = _rated(reader, {key for traces in turns.values() for key in traces})
+            for thread in unknown:
+                starts = (start for key, start in turns.get(thread, {}).items() if key in rated)
+                self._last_rated[thread] = max(starts, default=-1)
+
+
+def _rated(reader: Reader, trace_ids: Collection[str]) -> set[str | None]:
+    return {entry.trace_id for entry in reader.feedback_on(trace_ids=trace_ids)}
+
+
+def _claimed(reader: Reader, messages: dict[str, set[str]]) -> set[str]:
+    """The traces that feedback is on, or may be on: its message id can be in two."""
+    found = reader.feedback_on(trace_ids=messages, message_ids=set().union(*messages.values()))
+    rated, unsettled = {e.trace_id for e in found}, {e.message_id for e in found if e.trace_id is None}
+    return {key for key, ids in messages.items() if key in rated or not ids.isdisjoint(unsettled)}
+
+
+def _texts(spans: list[StoredSpan], keys: Collection[str]) -> set[str]:
+    values = ((key, span.attributes[key]) for span in spans for key in keys if key in span.attributes)
+    return {text for key, value in values if (text := attribute_text(key, value))}
