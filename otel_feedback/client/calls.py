@@ -6,6 +6,8 @@ from itertools import islice
 from typing import Any, Literal, TypeVar, Unpack, cast
 from urllib.parse import quote
 
+from msgspec import UNSET, Raw, UnsetType
+
 from otel_feedback.client.fields import (
     Fields,
     Filters,
@@ -24,10 +26,14 @@ from otel_feedback.model.limits import MAX_BATCH
 from otel_feedback.model.record import Feedback, ReviewStatus, Value
 from otel_feedback.model.requests import Aggregation, ComparePeriod, ContextMode, Interval
 from otel_feedback.model.times import from_ms
+from otel_feedback.model.transfer import Imported
 from otel_feedback.model.validation import check_id
 
 T = TypeVar("T")
 Discoverable = Literal["entity-types", "entity-names", "service-names", "environments", "tags"]
+
+Scope = str | UnsetType
+"""None is refused, so that a scope missing by mistake never becomes a deletion without one."""
 
 _PERIODS = {"previous_day": timedelta(days=1), "previous_week": timedelta(weeks=1)}
 
@@ -97,14 +103,14 @@ def review(remote: Remote, feedback_id: str, status: ReviewStatus = "reviewed") 
 
 
 def delete(
-    remote: Remote, ids: str | Iterable[str], *, organization_id: str | None = None, resource_id: str | None = None
+    remote: Remote, ids: str | Iterable[str], *, organization_id: Scope = UNSET, resource_id: Scope = UNSET
 ) -> Plan[None]:
     """Delete any number of records. With an organization or resource, only those that have it."""
     return _delete(remote, "DELETE", "/feedback", "feedbackIds", ids, organization_id, resource_id)
 
 
 def delete_traces(
-    remote: Remote, ids: str | Iterable[str], *, organization_id: str | None = None, resource_id: str | None = None
+    remote: Remote, ids: str | Iterable[str], *, organization_id: Scope = UNSET, resource_id: Scope = UNSET
 ) -> Plan[None]:
     """Delete traces: their spans and their feedback."""
     return _delete(remote, "POST", "/traces/delete", "traceIds", ids, organization_id, resource_id)
@@ -201,6 +207,11 @@ def capabilities(remote: Remote) -> Plan[dict[str, Any]]:
     return remote.call("GET", "/capabilities", dict)
 
 
+def import_records(remote: Remote, records: Sequence[Mapping[str, Any] | Raw]) -> Plan[Imported]:
+    """Import one batch of an export's lines, or of plain records with ids and JSON names. Repeating it is harmless."""
+    return _typed(remote, "POST", "/import", Imported, {"records": records})
+
+
 def query(remote: Remote, filters: Mapping[str, Any]) -> dict[str, Any]:
     return filters_query(filters_json(filters, remote.is_mastra))
 
@@ -231,11 +242,12 @@ def _closed_range(filters: dict[str, Any], compare: ComparePeriod) -> dict[str, 
 
 
 def _delete(
-    remote: Remote, method: str, path: str, name: str, ids: str | Iterable[str], org: str | None, resource: str | None
+    remote: Remote, method: str, path: str, name: str, ids: str | Iterable[str], org: Scope, resource: Scope
 ) -> Plan[None]:
+    scope = {key: text for key, text in (("organizationId", org), ("resourceId", resource)) if text is not UNSET}
     remaining = iter([ids] if isinstance(ids, str) else ids)
     while batch := list(islice(remaining, MAX_BATCH)):
-        yield from remote.call(method, path, dict, {name: batch} | _given(organizationId=org, resourceId=resource))
+        yield from remote.call(method, path, dict, {name: batch} | scope)
 
 
 def _dimensions(group_by: str | Sequence[str]) -> list[str]:

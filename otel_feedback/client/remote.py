@@ -12,6 +12,7 @@ import msgspec
 
 from otel_feedback import errors
 from otel_feedback.client.steps import Pause, Plan, Send
+from otel_feedback.model.responses import Failure, Issue
 from otel_feedback.retry import backoff_s, parse_retry_after
 
 PREFIX = "/api/observability"
@@ -26,16 +27,6 @@ _ERRORS: dict[int, type[errors.FeedbackError]] = {
     415: errors.UnsupportedMedia,
     **dict.fromkeys((408, 429, 502, 503, 504), errors.Unavailable),
 }
-
-
-class _Issue(msgspec.Struct):
-    message: str
-    field: str | None = None
-
-
-class _Failure(msgspec.Struct):
-    error: str
-    issues: list[_Issue] = []
 
 
 class Remote:
@@ -125,12 +116,12 @@ class Remote:
 
     def _refusal(self, response: httpx.Response) -> errors.FeedbackError:
         try:
-            failure = msgspec.json.decode(response.content, type=_Failure)
+            failure = msgspec.json.decode(response.content, type=Failure)
         except (msgspec.DecodeError, UnicodeError):
-            failure = _Failure(f"{self.name} answered HTTP {response.status_code} {response.reason_phrase}")
+            failure = Failure(f"{self.name} answered HTTP {response.status_code} {response.reason_phrase}")
         if response.status_code == 400:
-            issue = failure.issues[0] if failure.issues else _Issue(failure.error)
-            return errors.InvalidInput(issue.message, issue.field)
+            issue = failure.issues[0] if failure.issues else Issue("", failure.error)
+            return errors.InvalidInput(issue.message, issue.field or None)
         error = _ERRORS.get(response.status_code, errors.FeedbackError)(failure.error)
         error.status = response.status_code
         return error

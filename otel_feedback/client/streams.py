@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 import httpx
 import msgspec
@@ -15,6 +15,7 @@ from otel_feedback.client.steps import Emit, Pause, Plan, Read, StreamPlan
 from otel_feedback.errors import Unavailable
 from otel_feedback.model.limits import MAX_PER_PAGE
 from otel_feedback.model.record import Feedback
+from otel_feedback.model.transfer import ExportFormat, Rehydrated
 from otel_feedback.retry import backoff_s
 
 _log = logging.getLogger(__name__)
@@ -84,7 +85,7 @@ def watch(
 
 def export(
     remote: Remote,
-    format: Literal["jsonl", "csv", "dataset"] = "jsonl",
+    format: ExportFormat = "jsonl",
     *,
     deletions: bool = False,
     **filters: Unpack[Filters],
@@ -97,6 +98,14 @@ def export(
             yield Emit([piece])
     except httpx.HTTPError as error:
         raise Unavailable(f"the export was cut short ({str(error) or type(error).__name__})") from None
+
+
+def rehydrate(remote: Remote) -> StreamPlan[Rehydrated]:
+    """Derive the context of all feedback again, a batch for each step of the loop."""
+    batch = Rehydrated(0, 0, remaining=1, cursor="0")
+    while batch.remaining:
+        batch = yield from remote.call("POST", "/rehydrate", Rehydrated, {"after": batch.cursor})
+        yield Emit([batch])
 
 
 def _overlapping_page(passed: int) -> tuple[int, int]:

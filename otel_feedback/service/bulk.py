@@ -1,0 +1,49 @@
+"""Changing many records, a batch at a call: importing, and rehydrating again."""
+
+from otel_feedback.errors import InvalidInput
+from otel_feedback.model.entry import Entry
+from otel_feedback.model.responses import Rejected
+from otel_feedback.model.transfer import STATE, Imported, ImportRequest, Rehydrated, RehydrateRequest, from_line
+from otel_feedback.service.apply import apply_writes, relink
+from otel_feedback.service.core import Core
+from otel_feedback.service.ingest import admit_versioned
+from otel_feedback.service.listing import read_cursor
+from otel_feedback.store.base import Transaction
+
+_RELINKED_AT_ONCE = 500  # votes wait behind a batch, and each record may mean decoding a trace
+
+
+def import_records(core: Core, tenant: str, request: ImportRequest) -> Imported:
+    """An exported line merges by its versions. A plain record is a create, which leaves a known id as it is."""
+    writes: list[tuple[Entry, bool]] = []
+    rejected, now = [], core.now_ns()
+    for index, line in enumerate(request.records):
+        try:
+            writes.append((admit_versioned(core, from_line(line, now), now), line.get(STATE) is not None))
+        except InvalidInput as error:
+            rejected.append(Rejected(index, error.field, str(error)))
+
+    def work(tx: Transaction) -> int:
+        stored = tx.get([entry.id for entry, _ in writes])
+        known, kept = set(stored), []
+        for entry, versioned in writes:
+            if versioned or entry.id not in known:
+                known.add(entry.id)
+                kept.append(entry)
+        return len(apply_writes(core, tx, kept, stored))
+
+    changed = core.store.write(tenant, work) if writes else 0
+    core.activity.accept(tenant, "feedback", len(writes))
+    return Imported(changed, len(writes) - changed, rejected)
+
+
+def rehydrate(core: Core, tenant: str, request: RehydrateRequest) -> Rehydrated:
+    """The next batch of the change feed. A record that changes moves to the feed's end, and is checked once more."""
+    after = read_cursor(request.after)
+    with core.store.read(tenant) as reader:
+        changes = reader.changes(after, _RELINKED_AT_ONCE)
+    ids = [c.entry.id for c in changes if c.entry.trace_id or c.entry.message_id]
+    changed = core.store.write(tenant, lambda tx: len(relink(core, tx, [*tx.get(ids).values()]))) if ids else 0
+    cursor = changes[-1].seq if changes else after
+    with core.store.read(tenant) as reader:
+        return Rehydrated(len(changes), changed, reader.backlog(cursor) if changes else 0, str(cursor))
