@@ -73,6 +73,11 @@ class Destination:
         """The host and any port, without credentials."""
         return self.parts.netloc.rpartition("@")[2]
 
+    @property
+    def base_url(self) -> str:
+        """The endpoint, ready for a path to be added."""
+        return f"{self.parts.scheme}://{self.address}{self.parts.path.rstrip('/')}"
+
     def url(self, signal: Signal) -> str:
         path = self.parts.path
         if not self.exact_url:

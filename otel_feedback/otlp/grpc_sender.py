@@ -80,7 +80,9 @@ def _classify(error: Any) -> Outcome:
     code, delay_s = error.code().name, _retry_delay_s(dict(error.trailing_metadata() or ()))
     throttled = code == "RESOURCE_EXHAUSTED" and delay_s is not None
     status = "retryable" if throttled else _STATUSES.get(code, "refused")
-    return Outcome(status, f"{code}: {error.details()}", retry_after_s=delay_s)
+    # gRPC tells a refused connection from a lost one only in words. Missing them errs on the safe side.
+    connected = not (error.details() or "").startswith("failed to connect to all addresses")
+    return Outcome(status, f"{code}: {error.details()}", retry_after_s=delay_s, code=code, connected=connected)
 
 
 def _retry_delay_s(trailers: dict[str, bytes]) -> float | None:

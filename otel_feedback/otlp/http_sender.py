@@ -4,9 +4,10 @@ import gzip
 import ssl
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
+from typing import TypeVar
 from urllib.parse import unquote
 
 import httpx
@@ -19,6 +20,8 @@ from otel_feedback.otlp.destination import Destination
 from otel_feedback.otlp.request import Signal
 from otel_feedback.otlp.sender import MAX_REPLY_BYTES, Outcome, Sender, Status, acknowledgement, read_reply
 from otel_feedback.retry import parse_retry_after
+
+T = TypeVar("T")
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _COMPRESS: dict[str, Callable[[bytes], bytes]] = {
@@ -61,10 +64,20 @@ class HttpSender(Sender):
         )
 
     def _attempt(self, signal: Signal, request: bytes) -> Outcome:
+        return self.post(self.destination.url(signal), request, _classify)
+
+    def post(
+        self,
+        url: str,
+        request: bytes,
+        read: Callable[[httpx.Response, bytes], T],
+        headers: Mapping[str, str] | None = None,
+    ) -> T | Outcome:
+        """What `read` makes of the reply and its body, or the outcome of getting none."""
         content = _COMPRESS[self.destination.compression](request)
         deadline = time.monotonic() + self.destination.timeout_s
         try:
-            with self._client.stream("POST", self.destination.url(signal), content=content) as response:
+            with self._client.stream("POST", url, content=content, headers=headers) as response:
                 body = bytearray()
                 for chunk in response.iter_bytes():
                     body += chunk
@@ -75,8 +88,9 @@ class HttpSender(Sender):
         except httpx.HTTPError as error:
             garbled = isinstance(error, httpx.RemoteProtocolError | httpx.ReadError)
             hint = " (if this is a gRPC port, set the protocol to grpc)" if garbled else ""
-            return Outcome("retryable", f"{type(error).__name__}: {error}{hint}")
-        return _classify(response, bytes(body))
+            connected = not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
+            return Outcome("retryable", f"{type(error).__name__}: {error}{hint}", connected=connected)
+        return read(response, bytes(body))
 
     def close(self) -> None:
         self._client.close()
@@ -97,18 +111,29 @@ def _tls_context(destination: Destination) -> ssl.SSLContext:
 
 
 def _classify(response: httpx.Response, body: bytes) -> Outcome:
-    code = response.status_code
-    media = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if response.is_success:
-        return _read_success(media, body) or Outcome(
-            "misdirected", f"HTTP {code}, but not an OTLP reply ({media or 'no content type'})"
-        )
+    if not response.is_success:
+        return failure(response, body)
+    media = _media(response)
+    return _read_success(media, body) or Outcome(
+        "misdirected", f"HTTP {response.status_code}, but not an OTLP reply ({media or 'no content type'})"
+    )
+
+
+def failure(response: httpx.Response, body: bytes) -> Outcome:
+    """The meaning of a status other than 2xx."""
+    code, media = response.status_code, _media(response)
     reason = "a redirect, which is not followed" if response.is_redirect else _read_reason(media, body)
     return Outcome(
         _STATUSES.get(code, "refused"),
         f"HTTP {code}: {reason or response.reason_phrase}",
         retry_after_s=parse_retry_after(response.headers.get("retry-after")),
+        code=str(code),
     )
+
+
+def _media(response: httpx.Response) -> str:
+    content_type: str = response.headers.get("content-type", "")
+    return content_type.partition(";")[0].strip().lower()
 
 
 def _read_success(media: str, body: bytes) -> Outcome | None:

@@ -5,6 +5,7 @@ The stock exporters report success for a partial success and for a redirect, so 
 
 from abc import ABC, abstractmethod
 from typing import Literal, NamedTuple, Self
+from urllib.parse import unquote
 
 from otel_feedback.otlp.destination import Destination
 from otel_feedback.otlp.request import Signal
@@ -33,6 +34,8 @@ class Outcome(NamedTuple):
     message: str = ""  # one line, safe to log
     rejected: int = 0
     retry_after_s: float | None = None
+    code: str = ""  # the HTTP status or gRPC code of a failure, for callers that read some otherwise than OTLP does
+    connected: bool = True  # if not, nothing can have arrived
 
 
 class Sender(ABC):
@@ -42,11 +45,16 @@ class Sender(ABC):
         self.destination = destination
         # A receiver may quote a credential back, with or without its scheme.
         secrets = {part for value in destination.headers.values() for part in (value, *value.split()[1:])}
+        if password := destination.parts.password:
+            secrets |= {password, unquote(password)}
         self._secrets = sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
 
     def send(self, signal: Signal, request: bytes) -> Outcome:
         """Send a serialized export request once. Trouble with the network or the receiver never raises."""
-        outcome = self._attempt(signal, request)
+        return self.safe(self._attempt(signal, request))
+
+    def safe(self, outcome: Outcome) -> Outcome:
+        """The outcome with its message as one short line without credentials."""
         message = outcome.message
         for secret in self._secrets:
             message = message.replace(secret, "[hidden]")
