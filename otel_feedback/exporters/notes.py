@@ -60,6 +60,7 @@ class Hold(msgspec.Struct, array_like=True, gc=False):
     tries: int = 0
     reason: str = ""
     alone: bool = False  # a reply refused some of its request without saying which
+    replayed: bool = False
 
 
 class SentSpans(msgspec.Struct, array_like=True, gc=False):

@@ -1,0 +1,85 @@
+"""Sending a round's items in requests, halving a refused one until the item at fault stands alone."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+import msgspec
+
+from otel_feedback.exporters.exporter import SPANS, Exporter, Item
+from otel_feedback.otlp.sender import Outcome
+
+FINAL = frozenset(("accepted", "refused", "too_large", "partial"))
+PAUSING = frozenset(("unauthorized", "misdirected"))
+_MAX_ITEMS = 1000
+# OTLP lets a sender drop its data on these. They say nothing about the data, and ours is not ours to drop.
+_FAULT = re.compile(r"408|425|5\d\d|INTERNAL|UNKNOWN")
+
+
+class Parcel(msgspec.Struct, gc=False):
+    """An item on its way."""
+
+    item: Item
+    digest: int = 0
+    alone: bool = False
+    outcome: Outcome | None = None  # None until a request that holds it is answered
+
+
+def dispatch(exporter: Exporter, parcels: Sequence[Parcel], go_on: Callable[[bool], bool]) -> Outcome | None:
+    """Fill in outcomes. Returns the failure that ended the round, if one did.
+
+    Before each request but the first, `go_on` is told whether any parcel is settled, and may end the round.
+    """
+    requests, settled = list(_requests(parcels, exporter.max_request_bytes))[::-1], False
+    while requests:
+        request = requests.pop()
+        reply = exporter.send(request[0].item.lane, [parcel.item for parcel in request])
+        if isinstance(reply, Outcome):
+            reply = _reconsidered(reply)
+        if isinstance(reply, Outcome) and reply.status in ("refused", "too_large") and len(request) > 1:
+            half = len(request) // 2
+            requests += request[half:], request[:half]
+        else:
+            outcomes = [reply] * len(request) if isinstance(reply, Outcome) else reply
+            for parcel, outcome in zip(request, outcomes, strict=True):
+                parcel.outcome = outcome
+            passing = [outcome for outcome in outcomes if outcome.status not in FINAL]
+            for outcome in passing:
+                if outcome.status in PAUSING or outcome.retry_after_s or len(passing) == len(request):
+                    return outcome
+            settled = True
+        if requests and not go_on(settled):
+            break
+    return None
+
+
+def turned_away(outcome: Outcome | None) -> bool:
+    """Whether it is certain that the destination kept nothing."""
+    if outcome is None or not outcome.connected:
+        return True
+    return outcome.status in PAUSING or outcome.code in ("429", "RESOURCE_EXHAUSTED")
+
+
+def _reconsidered(outcome: Outcome) -> Outcome:
+    if outcome.code == "402":
+        return outcome._replace(status="unauthorized")
+    return outcome._replace(status="retryable") if _FAULT.fullmatch(outcome.code) else outcome
+
+
+def _requests(parcels: Sequence[Parcel], max_bytes: int) -> Iterator[list[Parcel]]:
+    """Spans go first, so that feedback finds something to attach to."""
+    for lane in sorted({parcel.item.lane for parcel in parcels}, key=lambda lane: (lane != SPANS, lane)):
+        request: list[Parcel] = []
+        size = 0
+        for parcel in parcels:
+            if parcel.item.lane != lane:
+                continue
+            if parcel.alone:
+                yield [parcel]
+                continue
+            if request and (len(request) == _MAX_ITEMS or size + len(parcel.item.body) > max_bytes):
+                yield request
+                request, size = [], 0
+            request.append(parcel)
+            size += len(parcel.item.body)
+        if request:
+            yield request

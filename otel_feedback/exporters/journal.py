@@ -1,0 +1,152 @@
+"""One destination's notes, as the server that delivers to it reads and writes them."""
+
+import threading
+import uuid
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import TypeVar, get_args
+
+from msgspec.structs import replace
+
+from otel_feedback.exporters.notes import PROGRESS, Hold, HoldKind, Notes, Progress
+from otel_feedback.exporters.settling import Updates
+from otel_feedback.model.times import NS_PER_MS
+from otel_feedback.service.core import Core
+from otel_feedback.store.base import Reader, Transaction
+
+T = TypeVar("T")
+
+
+class Superseded(Exception):
+    """This process no longer delivers to the destination: another does, or it is stopping."""
+
+
+class Holds:
+    """A copy of the stored holds by kind, so that an idle round reads none of them."""
+
+    def __init__(self) -> None:
+        self.of: dict[HoldKind, dict[str, Hold]] = {kind: {} for kind in get_args(HoldKind)}
+
+    def get(self, key: str) -> Hold | None:
+        for holds in self.of.values():
+            if key in holds:
+                return holds[key]
+        return None
+
+    def set(self, key: str, hold: Hold | None) -> None:
+        for holds in self.of.values():
+            holds.pop(key, None)
+        if hold:
+            self.of[hold.kind][key] = hold
+
+    def due(self, now_ms: int, limit: int) -> dict[str, Hold]:
+        timed = (self.of["retry"], self.of["trace"])
+        return dict(islice(((key, h) for holds in timed for key, h in holds.items() if h.due_ms <= now_ms), limit))
+
+    def summed_up(self, progress: Progress) -> Progress:
+        retries = self.of["retry"].values()
+        return replace(
+            progress,
+            held={kind: len(holds) for kind, holds in self.of.items() if holds},
+            next_due_ms=min((hold.due_ms for hold in (*retries, *self.of["trace"].values())), default=0),
+            oldest_retry_ms=min((hold.since_ms for hold in retries), default=0),
+        )
+
+
+class Journal:
+    """The lease is the `owner` in the progress note. It is best effort: losing a race only repeats a batch."""
+
+    def __init__(self, core: Core, tenant: str, notes: Notes) -> None:
+        self._core, self._tenant, self.notes = core, tenant, notes
+        self.owner = uuid.uuid4().hex
+        self.progress = Progress(0)
+        self._holds: Holds | None = None
+        self._lock, self._closed = threading.RLock(), False
+
+    def now_ms(self) -> int:
+        return self._core.now_ns() // NS_PER_MS
+
+    @contextmanager
+    def read(self) -> Iterator[Reader]:
+        with self._open(), self._core.store.read(self._tenant) as reader:
+            yield reader
+
+    @property
+    def holds(self) -> Holds:
+        if self._holds is None:
+            holds = Holds()
+            with self.read() as reader:
+                for key, hold in self.notes.holds.scan(reader):
+                    holds.set(key, hold)
+            self._holds = holds
+        return self._holds
+
+    def take_over(self, backfill: bool) -> None:
+        """Become the one that delivers, without waiting out a back-off: the cause may just have been put right."""
+
+        def work(tx: Transaction) -> Progress:
+            progress = self.notes.progress(tx) or Progress(0 if backfill else tx.head())
+            progress = replace(progress, owner=self.owner, written_ms=self.now_ms(), retry_at_ms=0)
+            progress = replace(progress, failures=min(progress.failures, 1))
+            PROGRESS.write(tx, {self.notes.name: progress})
+            return progress
+
+        self._holds = None
+        self.progress = self._write(work)
+
+    def save(
+        self,
+        progress: Progress,
+        updates: Updates | None = None,
+        done_requests: Collection[str] = (),
+        first: Callable[[Transaction], None] | None = None,
+    ) -> None:
+        """`first` runs in the same write, and may change `updates`. Raises Superseded if the lease is lost."""
+        holds, self._holds, changes = self.holds, None, Updates() if updates is None else updates
+        for key, hold in changes.holds.items():  # read again from the store should the write fail
+            holds.set(key, hold)
+        progress = replace(holds.summed_up(progress) if changes.holds else progress, written_ms=self.now_ms())
+
+        def work(tx: Transaction) -> None:
+            self._check_lease(tx)
+            if first:
+                first(tx)
+            # The position comes after the holds that it relies on, for a store that writes one space at a time.
+            self.notes.holds.write(tx, changes.holds)
+            self.notes.receipts.write(tx, changes.receipts)
+            self.notes.spans.write(tx, changes.spans)
+            PROGRESS.write(tx, {self.notes.name: progress})
+            self.notes.requests.write(tx, dict.fromkeys(done_requests))
+
+        self._write(work)
+        self.progress, self._holds = progress, holds
+
+    def close(self) -> None:
+        """Hand the lease back. A thread still waiting for a reply will not touch the store again."""
+
+        def work(tx: Transaction) -> None:
+            if (stored := self.notes.progress(tx)) and stored.owner == self.owner:
+                PROGRESS.write(tx, {self.notes.name: replace(stored, owner="")})
+
+        with self._lock:
+            try:
+                self._write(work)
+            finally:
+                self._closed = True
+
+    def _check_lease(self, reader: Reader) -> None:
+        stored = self.notes.progress(reader)
+        if stored is None or stored.owner != self.owner:
+            raise Superseded
+
+    def _write(self, work: Callable[[Transaction], T]) -> T:
+        with self._open():
+            return self._core.store.write(self._tenant, work)
+
+    @contextmanager
+    def _open(self) -> Iterator[None]:
+        with self._lock:
+            if self._closed:
+                raise Superseded
+            yield

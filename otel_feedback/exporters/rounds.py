@@ -1,0 +1,167 @@
+"""One round of delivery: gather what is due, note that it may leave, send it, and note what came of it."""
+
+import logging
+import threading
+import time
+from functools import partial
+
+from msgspec.structs import replace
+
+from otel_feedback.exporters.config import ExporterConfig
+from otel_feedback.exporters.dispatch import FINAL, PAUSING, dispatch, turned_away
+from otel_feedback.exporters.exporter import Exporter
+from otel_feedback.exporters.journal import Journal
+from otel_feedback.exporters.notes import Progress, SentSpans
+from otel_feedback.exporters.planning import Job, Planner
+from otel_feedback.exporters.settling import Updates, defer, reason, settle, undo
+from otel_feedback.model.entry import deletion
+from otel_feedback.otlp.sender import Outcome
+from otel_feedback.retry import backoff_s
+from otel_feedback.store.base import Reader, Transaction
+
+_log = logging.getLogger(__name__)
+BATCH = 1000
+ROUND_S = 5.0  # a longer round renews the lease, and ends when it can, so that deletions are seen
+SPANS_SETTLE_MS = 3000  # late spans wait for company, and for a shared store to show all that came before them
+_ARRIVALS_SAVED_MS = 60_000
+_PAUSED_S = 60.0
+
+
+class Rounds:
+    def __init__(self, config: ExporterConfig, exporter: Exporter, journal: Journal, stop: threading.Event) -> None:
+        self._exporter, self._journal, self._notes, self._stop = exporter, journal, journal.notes, stop
+        self._planner, self._sends_spans = Planner(config, exporter, journal.notes), config.sends_spans
+
+    def run(self) -> bool:
+        """Returns whether more is likely to be due at once."""
+        journal = self._journal
+        before, now_ms = journal.progress, journal.now_ms()
+        # Batches shrink while they fail, which finds a record or a size that the destination cannot bear.
+        limit = max(BATCH >> 2 * max(before.failures - 1, 0), 1)
+        with journal.read() as reader:
+            jobs, reached, more = self._gather(reader, before, now_ms, limit)
+            for job in jobs:
+                self._planner.plan(job, before.epoch, now_ms)
+            sent_spans = self._planner.add_spans(reader, jobs, before.epoch) if self._sends_spans else {}
+        if not jobs and reached.position == before.position:
+            journal.progress = reached  # unrated spans alone are seldom worth a write
+            if reached.arrivals != before.arrivals and now_ms - before.written_ms > _ARRIVALS_SAVED_MS:
+                journal.save(reached)
+            return more
+        if any(job.parcels for job in jobs):
+            intents = Updates()
+            journal.save(before, intents, first=partial(_announce, jobs, intents))
+        started = time.monotonic()
+        parcels = [parcel for job in jobs for parcel in job.parcels]
+        failure = dispatch(self._exporter, parcels, partial(self._go_on, started))
+        self._conclude(jobs, reached, failure, sent_spans, limit)
+        return more and not failure
+
+    def _gather(self, reader: Reader, progress: Progress, now_ms: int, limit: int) -> tuple[list[Job], Progress, bool]:
+        """The jobs, the progress once they are settled, and whether more may follow."""
+        holds, key_of, jobs = self._journal.holds, self._notes.key, {}
+        due = holds.due(now_ms, limit) if 0 < progress.next_due_ms <= now_ms else {}
+        changes = reader.changes(progress.position, limit - len(due)) if len(due) < limit else ()
+        for change in changes:
+            key = key_of(change.entry.id)
+            held = holds.get(key)
+            jobs[key] = Job(key, change.entry, held.since_ms if held and held.due_ms else change.changed_ms, held)
+        current = reader.get([hold.id for hold in due.values()]) if due else {}
+        for key, hold in due.items():
+            jobs[key] = Job(key, current.get(hold.id) or deletion(hold.id, 0, expired=True), hold.since_ms, hold)
+        receipts = self._notes.receipts.get(reader, jobs)
+        for key, job in jobs.items():
+            job.stored = receipts.get(key)
+        if changes:
+            progress = replace(progress, position=changes[-1].seq)
+        more = len(jobs) >= limit or (len(changes) > 1 and reader.head() - progress.position >= limit)
+        if self._sends_spans and len(jobs) < limit + (limit > 1):
+            traces, cursor = reader.arrivals(progress.arrivals, now_ms - SPANS_SETTLE_MS, limit)
+            jobs = self._with_late_spans(reader, traces, now_ms) | jobs
+            progress, more = replace(progress, arrivals=cursor), more or len(traces) > limit // 10
+        return list(jobs.values()), progress, more
+
+    def _with_late_spans(self, reader: Reader, trace_ids: list[str], now_ms: int) -> dict[str, Job]:
+        """Spans that add no context change no record, so the feed does not tell of them."""
+        found = reader.feedback_on(trace_ids=trace_ids) if trace_ids else []
+        rated = {self._notes.key(entry.id): entry for entry in found}
+        return {
+            key: Job(key, rated[key], now_ms, stored=receipt)
+            for key, receipt in self._notes.receipts.get(reader, rated).items()
+            if receipt.version == rated[key].version and not self._journal.holds.get(key)
+        }
+
+    def _go_on(self, started: float, any_settled: bool) -> bool:
+        if self._stop.is_set() or (any_settled and time.monotonic() - started > ROUND_S):
+            return False
+        if self._journal.now_ms() - self._journal.progress.written_ms > ROUND_S * 1000:
+            self._journal.save(self._journal.progress)
+        return True
+
+    def _conclude(
+        self, jobs: list[Job], reached: Progress, failure: Outcome | None, sent_spans: dict[str, SentSpans], limit: int
+    ) -> None:
+        before, now_ms, updates = self._journal.progress, self._journal.now_ms(), Updates()
+        outcomes = [parcel.outcome for job in jobs for parcel in job.parcels]
+        answered = any(outcome and outcome.status in FINAL for outcome in outcomes)
+        is_well = answered or not (outcomes or self._journal.holds.of["retry"])
+        health = replace(before, failures=0, paused=False, retry_at_ms=0) if is_well else before
+        if failure:
+            health = self._failed(health, failure, reason(failure, jobs), now_ms)
+        retry_at_ms = max(health.retry_at_ms, now_ms)
+        suspect = failure is not None and not turned_away(failure) and not failure.retry_after_s
+        if answered or not outcomes or (suspect and limit == 1):
+            if refusal := _explain_refusals(jobs):
+                _log.warning("exporter %s parks what was refused: %s", self._notes.name, refusal)
+                health = health if failure else replace(health, error=refusal, error_ms=now_ms)
+            if delivered := sum(settle(job, updates, sent_spans, retry_at_ms) for job in jobs):
+                health = replace(health, delivered=health.delivered + delivered, delivered_ms=now_ms)
+            health = replace(health, position=reached.position, arrivals=reached.arrivals)
+        else:  # The position stays, so notes do not pile up in an outage.
+            for job in jobs:
+                if not undo(job, updates) and suspect and job.held and job.held.tries:
+                    defer(job, retry_at_ms)
+                    updates.holds[job.key] = job.hold
+        if updates or health != before:
+            self._journal.save(health, updates)
+        if answered and before.failures and not failure:
+            _log.info("exporter %s is delivering again", self._notes.name)
+
+    def _failed(self, progress: Progress, failure: Outcome, error: str, now_ms: int) -> Progress:
+        paused, failures = failure.status in PAUSING, progress.failures + 1
+        wait_s = backoff_s(failures, failure.retry_after_s, **({"longest_s": _PAUSED_S} if paused else {}))
+        if failures == 1 or paused != progress.paused:
+            _log.warning("exporter %s %s: %s", self._notes.name, "is paused" if paused else "will try again", error)
+        retry_at_ms = now_ms + round(wait_s * 1000)
+        return replace(
+            progress, failures=failures, paused=paused, retry_at_ms=retry_at_ms, error=error, error_ms=now_ms
+        )
+
+
+def _announce(jobs: list[Job], intents: Updates, tx: Transaction) -> None:
+    """Receipts for what is about to leave. A record deleted since it was read stays, and its deletion follows."""
+    leaving = [job for job in jobs if job.parcels and job.entry.sent]
+    current = tx.get([job.entry.id for job in leaving])
+    for job in leaving:
+        if (entry := current.get(job.entry.id)) is None or entry.sent is None:
+            job.receipt, job.parcels, job.withdraws = job.stored, [], False
+            intents.receipts.pop(job.key, None)
+        elif job.receipt != job.stored:
+            intents.receipts[job.key] = job.receipt
+
+
+def _explain_refusals(jobs: list[Job]) -> str | None:
+    """Put a reason that is fit to keep in each refusal. Returns the last one."""
+    sharing: dict[Outcome, list[Job]] = {}
+    for job in jobs:
+        for outcome in {parcel.outcome for parcel in job.parcels}:
+            if outcome and outcome.status in FINAL and outcome.status != "accepted":
+                sharing.setdefault(outcome, []).append(job)
+    text = None
+    for outcome, refused in sharing.items():
+        text = reason(outcome, refused)
+        if outcome.status == "partial":
+            text = f"{outcome.rejected} refused in its request, which does not say which: {text}"
+        for job in refused:
+            job.refusal = text
+    return text
