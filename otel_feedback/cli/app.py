@@ -1,13 +1,18 @@
 """The list of commands, and how their errors reach the user."""
 
+import os
 import sys
 
 import typer
 
+from otel_feedback.cli import records, transfer
 from otel_feedback.cli.backup import backup, restore
 from otel_feedback.cli.doctor import doctor
 from otel_feedback.cli.erase import erase
+from otel_feedback.cli.output import explain, printable
+from otel_feedback.cli.exporters import exporters
 from otel_feedback.cli.serve import serve
+from otel_feedback.cli.stats import stats
 from otel_feedback.errors import FeedbackError
 
 app = typer.Typer(
@@ -17,7 +22,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(serve)
+app.command(context_settings=records.NEGATIVE_ARGUMENTS)(records.add)
+app.command("list")(records.list_feedback)
+app.command()(records.tail)
+app.command()(stats)
+app.command()(records.delete)
+app.command()(transfer.export)
+app.command("import")(transfer.import_feedback)
+app.command()(transfer.rehydrate)
 app.command()(doctor)
+app.command()(exporters)
 app.command()(erase)
 app.command()(backup)
 app.command()(restore)
@@ -30,6 +44,12 @@ def _root() -> None:
 
 def run() -> None:
     try:
-        app(prog_name="otel-feedback")
-    except FeedbackError as error:
-        sys.exit(f"error: {error}")
+        try:
+            app(prog_name="otel-feedback")
+        finally:
+            sys.stdout.flush()
+    except (FeedbackError, OSError) as error:
+        # What could not be written would fail again, noisily, as Python exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        lines = map(printable, f"error: {explain(error)}".split("\n"))
+        sys.exit(1 if isinstance(error, BrokenPipeError) else "\n".join(lines))

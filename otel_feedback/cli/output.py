@@ -38,6 +38,11 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         print("  ".join([*map(set_cell_size, cells, widths), last]).rstrip())
 
 
+def explain(error: Exception) -> str:
+    field = getattr(error, "field", None)
+    return f"{field}: {error}" if field and field != "root" else str(error)
+
+
 def note(text: str) -> None:
     """A line for the person, apart from the command's output."""
     sys.stdout.flush()

@@ -5,15 +5,18 @@ from typing import Any
 
 import msgspec
 
-from otel_feedback.model.record import FIELDS_BY_JSON_NAME, Feedback, to_json_object
+from otel_feedback.model.record import FIELDS_BY_JSON_NAME, Feedback, Value, to_json_object
+from otel_feedback.model.validation import normal_value
 
 _FIRST = ("feedbackId", "timestamp", "feedbackType", "value", "comment", "feedbackUserId", "reviewStatus")
 COLUMNS = (*_FIRST, *(name for name in FIELDS_BY_JSON_NAME if name not in (*_FIRST, "source")))
-NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.A)
-THUMBS = {"true": 1, "false": -1}
+_NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.A)
+NUMBER_WITH_MARKS = re.compile(r"[-+−]?\d+(?:[,\s'’.]\d+)*\s?%?")  # such as 4,5 or 80%
+_THUMBS = {"true": 1, "false": -1}
 
 # Text that already looks escaped is escaped again, so that reading can undo exactly one apostrophe.
 _FORMULA = re.compile(r"'*(?:[\t\r\n]|[\s\x00]*[-=+@＝＋－＠])")
+_NOT_TEXT = re.compile(rf"'*+\s*+(?:{_NUMBER.pattern}|{NUMBER_WITH_MARKS.pattern}|true|false|)\s*+", re.I)
 
 
 def to_cells(record: Feedback) -> list[Any]:
@@ -26,6 +29,12 @@ def cell_text(column: str, cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _needs_escape(column, cell[1:]) else cell
 
 
+def read_value(text: str) -> Value:
+    """A value as people type it: a number, true or false, or else text."""
+    bare = text.strip()
+    return normal_value(float(bare)) if _NUMBER.fullmatch(bare) else _THUMBS.get(bare.lower(), text)
+
+
 def _cell(column: str, value: Any) -> Any:
     if isinstance(value, str):
         return f"'{value}" if _needs_escape(column, value) else value
@@ -33,8 +42,4 @@ def _cell(column: str, value: Any) -> Any:
 
 
 def _needs_escape(column: str, text: str) -> bool:
-    if column == "value" and (
-        not (bare := text.lstrip("'").strip()) or NUMBER.fullmatch(bare) or bare.lower() in THUMBS
-    ):
-        return True
-    return _FORMULA.match(text) is not None
+    return bool(_FORMULA.match(text) or (column == "value" and _NOT_TEXT.fullmatch(text)))
