@@ -1,11 +1,13 @@
 """The gRPC port."""
 
+import asyncio
 from pathlib import Path
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from otel_feedback.api.grpc import add_feedback_service
 from otel_feedback.edge.context import Edge
 from otel_feedback.edge.grpc_intake import Intake
 from otel_feedback.errors import ConfigError
@@ -25,7 +27,9 @@ _OPTIONS = [
 class GrpcServer:
     def __init__(self, edge: Edge, address: str, tls: Tls | None) -> None:
         self._server = grpc.aio.server(options=_OPTIONS, interceptors=[Intake(edge)])
+        self._stopping = asyncio.Event()
         self._services = add_otlp_services(self._server, edge)
+        self._services.append(add_feedback_service(self._server, edge, self._stopping))
         self._health = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         reflection.enable_server_reflection(
@@ -51,5 +55,6 @@ class GrpcServer:
             await self._health.set(service, statuses.SERVING if is_ready else statuses.NOT_SERVING)
 
     async def stop(self, grace_s: float) -> None:
+        self._stopping.set()
         await self._health.enter_graceful_shutdown()
         await self._server.stop(grace_s)

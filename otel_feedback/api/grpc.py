@@ -1,0 +1,141 @@
+"""The gRPC FeedbackService."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import grpc
+from google.protobuf.message import DecodeError
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from otel_feedback.api.messages import enum_text, plain, to_fields, to_message
+from otel_feedback.edge.access import Caller, Scope
+from otel_feedback.edge.context import Edge
+from otel_feedback.edge.grpc import CallContext, run_call
+from otel_feedback.errors import InvalidInput, NotFound
+from otel_feedback.model import requests
+from otel_feedback.model.filters import parse_filter
+from otel_feedback.model.parsing import convert
+from otel_feedback.service import deletes, listing, writes
+from otel_feedback.service.core import Core
+from otel_feedback.v1 import feedback_pb2 as pb
+
+_SERVICE = pb.DESCRIPTOR.services_by_name["FeedbackService"]
+_POLL_S = 0.2  # the feed is polled because, on a shared store, another server may write to it
+_WATCHED_AT_ONCE = 200
+
+
+def _create(core: Core, tenant: str, request: pb.CreateFeedbackRequest) -> pb.CreateFeedbackResponse:
+    fields = {"feedback": to_fields(request.feedback), "contextMode": enum_text(request, "context_mode")}
+    written = writes.create(core, tenant, convert(fields, requests.WriteRequest)).data
+    timestamp = Timestamp()
+    timestamp.FromDatetime(datetime.fromisoformat(written.timestamp))
+    return pb.CreateFeedbackResponse(
+        feedback_id=written.feedback_id, trace_id=written.trace_id, span_id=written.span_id, timestamp=timestamp
+    )
+
+
+def _get(core: Core, tenant: str, request: pb.GetFeedbackRequest) -> pb.GetFeedbackResponse:
+    if (record := listing.get(core, tenant, request.feedback_id)) is None:
+        raise NotFound("no feedback has that id")
+    return pb.GetFeedbackResponse(feedback=to_message(record))
+
+
+def _list(core: Core, tenant: str, request: pb.ListFeedbackRequest) -> pb.ListFeedbackResponse:
+    paging = {"page": request.page, "direction": "ASC" if request.oldest_first else "DESC"}
+    if request.HasField("per_page"):
+        paging["perPage"] = request.per_page
+    page = listing.page(core, tenant, parse_filter(plain(request.filters)), convert(paging, requests.PageRequest))
+    return pb.ListFeedbackResponse(
+        feedback=map(to_message, page.feedback),
+        total=page.pagination.total,
+        has_more=page.pagination.has_more,
+        cursor=page.delta_cursor,
+    )
+
+
+def _review(core: Core, tenant: str, request: pb.ReviewFeedbackRequest) -> pb.ReviewFeedbackResponse:
+    status = convert({"reviewStatus": enum_text(request, "review_status")}, requests.ReviewRequest).review_status
+    return pb.ReviewFeedbackResponse(feedback=to_message(writes.review(core, tenant, request.feedback_id, status)))
+
+
+def _delete(core: Core, tenant: str, request: pb.DeleteFeedbackRequest) -> pb.DeleteFeedbackResponse:
+    fields = {field.json_name: value for field, value in request.ListFields()}
+    fields["feedbackIds"] = list(request.feedback_ids)
+    deletes.delete_feedback(core, tenant, convert(fields, requests.DeleteRequest))
+    return pb.DeleteFeedbackResponse()
+
+
+def _changes(
+    core: Core, request: pb.WatchFeedbackRequest, cursor: int | None, caller: Caller
+) -> tuple[list[pb.WatchFeedbackResponse], bool, int]:
+    """The next messages of a watch, whether more follow at once, and the cursor to go on from."""
+    conditions = parse_filter(plain(request.filters))
+    if cursor is None:
+        now = listing.delta(core, caller.tenant, (), requests.DeltaRequest()).delta_cursor
+        cursor = min(listing.read_cursor(request.after or now), int(now))
+        return [pb.WatchFeedbackResponse(cursor=str(cursor))], True, cursor
+    found, has_more, cursor = listing.changes(core, caller.tenant, conditions, cursor, _WATCHED_AT_ONCE)
+    messages = [
+        pb.WatchFeedbackResponse(cursor=str(change.seq), feedback=to_message(change.entry.record()))
+        if change.entry.sent
+        else pb.WatchFeedbackResponse(cursor=str(change.seq), deleted_feedback_id=change.entry.id)
+        for change in found
+    ]
+    return messages, has_more, cursor
+
+
+_UNARY: dict[str, tuple[Scope, Callable[[Core, str, Any], Any]]] = {
+    "CreateFeedback": ("write", _create),
+    "GetFeedback": ("read", _get),
+    "ListFeedback": ("read", _list),
+    "ReviewFeedback": ("review", _review),
+    "DeleteFeedback": ("delete", _delete),
+}
+
+
+def add_feedback_service(server: grpc.aio.Server, edge: Edge, stopping: asyncio.Event) -> str:
+    """Returns the service's name. Watches end once `stopping` is set."""
+    handlers = {name: _unary(edge, name, scope, work) for name, (scope, work) in _UNARY.items()}
+    handlers["WatchFeedback"] = _watch(edge, stopping)
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(_SERVICE.full_name, handlers)])
+    return str(_SERVICE.full_name)
+
+
+def _unary(edge: Edge, name: str, scope: Scope, work: Callable[[Core, str, Any], Any]) -> Any:
+    kind = getattr(pb, _SERVICE.methods_by_name[name].input_type.name)
+
+    # A request stays bytes until its caller is known and a worker thread reads it.
+    async def serve(body: bytes, context: CallContext) -> bytes:
+        def answer(caller: Caller) -> bytes:
+            return bytes(work(edge.core, caller.tenant, _parse(kind, body)).SerializeToString())
+
+        return await run_call(edge, context, scope, answer, len(body))
+
+    return grpc.unary_unary_rpc_method_handler(serve)
+
+
+def _watch(edge: Edge, stopping: asyncio.Event) -> Any:
+    async def serve(body: bytes, context: CallContext) -> AsyncIterator[bytes]:
+        request = await run_call(edge, context, "read", lambda _: _parse(pb.WatchFeedbackRequest, body), len(body))
+        cursor = None
+        while not stopping.is_set():
+            work = partial(_changes, edge.core, request, cursor)
+            messages, has_more, cursor = await run_call(edge, context, "read", work)
+            for message in messages:
+                yield message.SerializeToString()
+            if not has_more:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(stopping.wait(), _POLL_S)
+
+    return grpc.unary_stream_rpc_method_handler(serve)
+
+
+def _parse(kind: Any, body: bytes) -> Any:
+    try:
+        return kind.FromString(body)
+    except DecodeError:
+        raise InvalidInput(f"the request is not a valid {kind.DESCRIPTOR.name}") from None
