@@ -11,8 +11,9 @@ from msgspec import field
 
 from otel_feedback.browser.keys import SigningKeyConfig
 from otel_feedback.context.conventions import Conventions
-from otel_feedback.edge.access import Key, Secret
+from otel_feedback.edge.access import Access, Key, Secret
 from otel_feedback.errors import ConfigError, InvalidInput
+from otel_feedback.exporters.config import read_exporters
 from otel_feedback.model.parsing import convert
 from otel_feedback.model.validation import TypeRule
 from otel_feedback.service.policy import Retention
@@ -65,9 +66,11 @@ class Config(Section):
     types: dict[str, TypeRule] = field(default_factory=dict)
     retention: Retention = field(default_factory=Retention)
     redaction: Redaction | None = None
+    exporters: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         Conventions(self.attributes)
+        self.exporters = read_exporters(self.exporters, Access(self.auth.keys).tenants)
 
 
 class _Loader(yaml.SafeLoader):
@@ -82,7 +85,7 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)  # no setting is a date
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)  # no setting is a date
 
 
 def load_config(path: Path) -> Config:

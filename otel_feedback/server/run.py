@@ -55,7 +55,12 @@ def serve(settings: Settings, config: Config) -> None:
         running.callback(store.close)
         edge = Edge(Core(store, Conventions(config.attributes), config.types), access)
         edge.core.retention = config.retention
-        edge.core.redactor = config.redaction and Redactor(config.redaction, edge.core.conventions.id_keys)
+        if config.redaction:
+            edge.core.redactor = Redactor(config.redaction, edge.core.conventions.id_keys)
+        if config.exporters:
+            from otel_feedback.exporters.engine import exporting
+
+            running.enter_context(exporting(edge.core, config.exporters))
         running.callback(edge.gate.close)
         running.enter_context(housekeeping(edge.core))
         uvloop.run(_serve_ports(edge, settings, config))
@@ -92,6 +97,7 @@ async def _serve_ports(edge: Edge, settings: Settings, config: Config) -> None:
     scheme = "https" if config.tls else "http"
     print(f"OTLP/gRPC        {host}:{grpc.port}")
     print(f"OTLP/HTTP, API   {scheme}://{host}:{http_socket.getsockname()[1]}")
+    print(f"Review page      {scheme}://{host}:{http_socket.getsockname()[1]}/")
     if config.browser:
         print(f"Browser votes    port {browser_socket.getsockname()[1]}")
     print_summary(config)

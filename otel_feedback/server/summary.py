@@ -10,6 +10,8 @@ def summarize(config: Config, *, in_full: bool) -> Iterator[tuple[str, str]]:
     yield "Kept", config.retention.describe()
     if config.redaction:
         yield "Redaction", f"{len(config.redaction.patterns)} patterns, as {config.redaction.replacement}"
+    for name, exporter in config.exporters.items():
+        yield "Exporter", f"{name}: tenant {exporter.tenant}, to {exporter.destination().address}"
     if not config.auth.keys:
         yield "Access", "no keys: anyone on this machine may read, write and delete"
     if in_full:
