@@ -1,0 +1,56 @@
+// One piece of feedback, with what the key may do to it.
+import { send } from "../lib/api.js";
+import { html, useState } from "../lib/preact.js";
+import { useSession } from "../lib/session.js";
+import { Dialog } from "../ui/dialog.js";
+import { Icon, IconButton } from "../ui/icon.js";
+import { Age } from "../ui/states.js";
+import { toast, toastFailure } from "../ui/toasts.js";
+import { Diff } from "./diff.js";
+import { Value } from "./value.js";
+
+/** `answer` is the text that a correction corrects. `children` go in the heading. */
+export function Record({ record, scale, answer, onDeleted, children }) {
+  const { feedbackType, feedbackSource, feedbackUserId, value, comment, metadata } = record;
+  const { may } = useSession();
+  const isText = typeof value === "string";
+  return html`
+    <li class="record">
+      <div class="record-head">
+        <${Value} record=${record} scale=${scale} />
+        <b>${feedbackUserId ?? "Anonymous"}</b>
+        <span class="muted">${feedbackSource && `${feedbackSource} · `}<${Age} time=${record.timestamp} /></span>
+        ${children}
+        <span class="spacer" />
+        ${record.reviewStatus === "reviewed" && html`<span class="reviewed"><${Icon} name="check" />Reviewed</span>`}
+        ${onDeleted && may("delete") && html`<${Delete} record=${record} onDeleted=${onDeleted} />`}
+      </div>
+      ${isText && (feedbackType === "correction" ? html`<${Diff} before=${answer} after=${value} />` : html`<p class="text" dir="auto">${value}</p>`)}
+      ${comment && html`<p class="text" dir="auto">${comment}</p>`}
+      ${metadata && html`<p class="metadata">${Object.entries(metadata).map(([key, item]) => `${key}: ${typeof item === "string" ? item : JSON.stringify(item)}`).join(" · ")}</p>`}
+    </li>
+  `;
+}
+
+function Delete({ record, onDeleted }) {
+  const [asking, setAsking] = useState(false);
+  const close = () => setAsking(false);
+  async function confirm() {
+    close();
+    await send("DELETE", "/feedback", { feedbackIds: [record.feedbackId] });
+    toast("Deleted");
+    onDeleted();
+  }
+  return html`
+    <${IconButton} name="trash" label=${`Delete ${record.feedbackType}`} onClick=${() => setAsking(true)} />
+    ${asking && html`
+      <${Dialog} title="Delete this feedback?" onClose=${close}>
+        <p>The ${record.feedbackType} from <b>${record.feedbackUserId ?? "an anonymous author"}</b> will be deleted for everyone, with its value and comment. This cannot be undone.</p>
+        <div class="actions">
+          <button type="button" onClick=${close}>Cancel</button>
+          <button type="button" class="danger" onClick=${() => confirm().catch(toastFailure)}>Delete</button>
+        </div>
+      <//>
+    `}
+  `;
+}

@@ -1,0 +1,9 @@
+import { createContext, useContext } from "./preact.js";
+
+export const Session = createContext();
+
+/** `name` is the key's, and null on a server without keys. */
+export function useSession() {
+  const session = useContext(Session);
+  return { ...session, may: (scope) => session.scopes.includes(scope) };
+}

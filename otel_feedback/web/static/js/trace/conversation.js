@@ -1,0 +1,57 @@
+// Messages with their tool calls and results, below the earlier turns of the thread.
+import { get, nullIfMissing } from "../lib/api.js";
+import { formatInstant, plural } from "../lib/format.js";
+import { html } from "../lib/preact.js";
+import { traceLink } from "../lib/router.js";
+import { Icon } from "../ui/icon.js";
+import { Empty } from "../ui/states.js";
+
+/** Null while the trace has not arrived. */
+export const loadConversation = (traceId, spanId, signal) =>
+  get(`/review/conversation/${encodeURIComponent(traceId)}`, spanId ? { spanId } : {}, signal).catch(nullIfMissing);
+
+export const Bubble = ({ role, name = role, text }) => html`
+  <div class=${role === "user" ? "bubble user" : "bubble"}>
+    <span class="speaker">${name}</span>
+    <p class="text" dir="auto">${text}</p>
+  </div>
+`;
+
+export function Conversation({ turn: { messages }, earlier, earlierCount }) {
+  return html`
+    <div class="stack">
+      ${earlier.length > 0 && html`<${EarlierTurns} turns=${earlier} count=${earlierCount} />`}
+      ${messages.map((message) => html`<${Message} ...${message} />`)}
+      ${!messages.length && html`<${Empty} level="h3" title="No messages here">Most instrumentation records message content only when it is told to.<//>`}
+    </div>
+  `;
+}
+
+function Message({ role, text, toolCalls, toolResults }) {
+  if (role === "system") return html`<details class="fold"><summary>System prompt</summary><p class="text" dir="auto">${text}</p></details>`;
+  const tool = (what, name, content) => html`
+    <div class="tool-use">
+      <span class="speaker"><${Icon} name="tool" />${what} <code>${name}</code></span>
+      ${content && html`<pre>${content}</pre>`}
+    </div>
+  `;
+  return html`
+    ${text && html`<${Bubble} role=${role} text=${text} />`}
+    ${toolCalls.map((call) => tool("Tool call", call.name, call.arguments))}
+    ${toolResults.map((result) => tool("Tool result", result.name, result.result))}
+  `;
+}
+
+const EarlierTurns = ({ turns, count }) => html`
+  <details class="fold">
+    <summary>${plural(count, "earlier turn")} in this thread</summary>
+    <div class="stack">
+      ${count > turns.length && html`<p class="muted">These are the latest ${turns.length}. Open the first to go further back.</p>`}
+      ${turns.map(({ traceId, startedAt, input, output }) => html`
+        <a class="small" href=${traceLink(traceId)}>${formatInstant(startedAt)}</a>
+        ${input && html`<${Bubble} role="user" text=${input} />`}
+        ${output && html`<${Bubble} role="assistant" text=${output} />`}
+      `)}
+    </div>
+  </details>
+`;

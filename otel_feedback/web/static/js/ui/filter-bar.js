@@ -1,0 +1,103 @@
+// The controls that put a period and filters into the address.
+import { FILTER_NAMES, filtersOf, narrowed } from "../lib/filters.js";
+import { formatDay, formatTime } from "../lib/format.js";
+import { useGet } from "../lib/load.js";
+import { addDays, periodParams, RANGES, startOfDay } from "../lib/period.js";
+import { html, useId, useState } from "../lib/preact.js";
+import { go, link } from "../lib/router.js";
+import { Dialog, submitted } from "./dialog.js";
+import { Icon } from "./icon.js";
+
+function describe({ start, end }) {
+  if (start !== startOfDay(start) || end !== startOfDay(end)) return `${formatDay(start)}, ${formatTime(start)} – ${formatTime(end)}`;
+  return [...new Set([formatDay(start), formatDay(end - 1)])].join(" – ");
+}
+
+export function PeriodPicker({ view, params, period, allowAll }) {
+  const [picking, setPicking] = useState(false);
+  const show = (changes) => go(link(view, params, { range: null, from: null, to: null, item: null, ...changes }));
+  const choose = ({ target: { value } }) => (value === "pick" ? setPicking(true) : show({ range: value || null }));
+  const pick = submitted((days) => {
+    const [start, last] = Object.values(days).sort().map((day) => Date.parse(`${day}T00:00`));
+    setPicking(false);
+    show(periodParams({ start, end: addDays(last, 1) }));
+  });
+  return html`
+    <select aria-label="Period" value=${period ? (period.range ?? "custom") : ""} onChange=${choose}>
+      ${allowAll && html`<option value="">All time</option>`}
+      ${Object.entries(RANGES).map(([range, text]) => html`<option value=${range}>${text}</option>`)}
+      ${period && !period.range && html`<option value="custom">${describe(period)}</option>`}
+      <option value="pick">Choose dates…</option>
+    </select>
+    ${picking && html`
+      <${Dialog} title="Choose dates" onClose=${() => setPicking(false)}>
+        <form class="stack" onSubmit=${pick}>
+          <label>First day<input type="date" name="first" min="2000-01-01" max="2200-01-01" required /></label>
+          <label>Last day<input type="date" name="last" min="2000-01-01" max="2200-01-01" required /></label>
+          <div class="actions"><button class="primary">Show</button></div>
+        </form>
+      <//>
+    `}
+  `;
+}
+
+/** `own` names the filters that the view has other controls for. */
+export function Filters({ view, params, own = [] }) {
+  const [adding, setAdding] = useState(false);
+  const without = (name, value) => {
+    const next = new URLSearchParams(params);
+    next.delete(name, value);
+    return link(view, next, { item: null });
+  };
+  const add = (name, value) => {
+    setAdding(false);
+    go(link(view, narrowed(params, name, value)));
+  };
+  return html`
+    ${filtersOf(params).filter(([name]) => !own.includes(name)).map(([name, value]) => {
+      const [field, text] = name === "unset" ? [value, "not set"] : [name, value || "none"];
+      return html`
+        <a class="chip" href=${without(name, value)} title="Remove this filter">
+          <span>${FILTER_NAMES[field] ?? field}</span> <b>${text}</b><${Icon} name="close" />
+        </a>
+      `;
+    })}
+    <button type="button" class="quiet" onClick=${() => setAdding(true)}><${Icon} name="plus" />Filter</button>
+    ${adding && html`<${FilterForm} own=${own} onAdd=${add} onClose=${() => setAdding(false)} />`}
+  `;
+}
+
+/** Suggestions come from the latest records, which costs the same however many there are. */
+export const useRecentRecords = () => useGet("/feedback", { perPage: 100 }).data?.feedback ?? [];
+export const metadataKeys = (records) => records.flatMap((record) => Object.keys(record.metadata ?? {}));
+
+export function Suggesting({ from, ...props }) {
+  const id = useId();
+  const texts = [...new Set(from.filter((value) => value != null && typeof value !== "object"))].sort();
+  return html`
+    <input list=${id} autocomplete="off" required ...${props} />
+    <datalist id=${id}>${texts.map((text) => html`<option value=${text} />`)}</datalist>
+  `;
+}
+
+function FilterForm({ own, onAdd, onClose }) {
+  const [field, setField] = useState("entityName");
+  const [key, setKey] = useState("");
+  const records = useRecentRecords();
+  const isMetadata = field === "metadata";
+  const fields = Object.entries({ ...FILTER_NAMES, metadata: "Metadata" }).filter(([name]) => !own.includes(name));
+  return html`
+    <${Dialog} title="Add a filter" onClose=${onClose}>
+      <form class="stack" onSubmit=${submitted(({ value }) => onAdd(isMetadata ? `metadata.${key.trim()}` : field, value.trim()))}>
+        <label>Field
+          <select value=${field} onChange=${(event) => setField(event.target.value)}>
+            ${fields.map(([name, text]) => html`<option value=${name}>${text}</option>`)}
+          </select>
+        </label>
+        ${isMetadata && html`<label>Key<${Suggesting} from=${metadataKeys(records)} onInput=${(event) => setKey(event.target.value)} /></label>`}
+        <label>Equals<${Suggesting} name="value" from=${records.flatMap((record) => (isMetadata ? record.metadata?.[key] : record[field]))} /></label>
+        <div class="actions"><button class="primary">Add filter</button></div>
+      </form>
+    <//>
+  `;
+}

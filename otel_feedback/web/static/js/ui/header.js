@@ -1,0 +1,31 @@
+import { html, useRef } from "../lib/preact.js";
+import { link } from "../lib/router.js";
+import { useSession } from "../lib/session.js";
+import { toggleTheme, useTheme } from "../lib/theme.js";
+import { IconButton } from "./icon.js";
+
+const PLACES = { dashboard: "Dashboard", inbox: "Inbox" };
+
+export function Header({ route }) {
+  const { name, tenant, signOut } = useSession();
+  const dark = useTheme() === "dark";
+  // From a trace, a tab leads back to where the reader was. From anywhere else it starts afresh.
+  const last = useRef({}).current;
+  last[route.view] = route.params;
+  const href = (view) => link(view, route.view === "trace" ? last[view] : {});
+  return html`
+    <header class="top">
+      <span class="brand"><img src="static/icon.svg" alt="" width="22" height="22" /><span>otel-feedback</span></span>
+      <nav aria-label="Views">
+        ${Object.entries(PLACES).map(([view, text]) => html`
+          <a href=${href(view)} aria-current=${view === route.view ? "page" : undefined}>${text}</a>
+        `)}
+      </nav>
+      ${name && html`
+        <span class="who" title=${`Tenant ${tenant}`}>${name}</span>
+        <button type="button" class="quiet" onClick=${signOut}>Sign out</button>
+      `}
+      <${IconButton} name=${dark ? "sun" : "moon"} label=${dark ? "Light theme" : "Dark theme"} onClick=${toggleTheme} />
+    </header>
+  `;
+}

@@ -1,0 +1,26 @@
+// What stands in for content that is loading, failed or absent.
+import { formatAge, formatInstant } from "../lib/format.js";
+import { html } from "../lib/preact.js";
+
+export const Failure = ({ error, retry }) => html`
+  <div class="notice bad" role="alert">
+    <span>${error.message}</span>
+    ${retry && html`<button type="button" onClick=${retry}>Try again</button>`}
+  </div>
+`;
+
+/** Takes the result of `useLoad`, and a function from its data to content. */
+export function Loaded({ from: { data, error, loading, reload }, children }) {
+  return html`
+    ${error && html`<${Failure} error=${error} retry=${reload} />`}
+    ${data !== undefined
+      ? html`<div class="loaded" aria-busy=${loading}>${children(data)}</div>`
+      : !error && html`<div class="skeleton" role="status" aria-busy="true" aria-label="Loading"><i /><i /><i /></div>`}
+  `;
+}
+
+export const Empty = ({ title, level = "h2", children }) =>
+  html`<div class="empty"><${level}>${title}<//>${children && html`<p>${children}</p>`}</div>`;
+
+export const Age = ({ time }) =>
+  html`<time datetime=${new Date(time).toISOString()} title=${formatInstant(time)}>${formatAge(time)}</time>`;

@@ -1,0 +1,30 @@
+// Brief word on how an action went.
+import { html, useEffect, useState } from "../lib/preact.js";
+import { IconButton } from "./icon.js";
+
+const SHOWN_MS = 4000;
+
+export const toast = (text, failed = false) => dispatchEvent(new CustomEvent("toast", { detail: { text, failed } }));
+export const toastFailure = (error) => toast(error.message, true);
+
+export function Toasts() {
+  const [shown, setShown] = useState(null);
+  useEffect(() => {
+    const show = (event) => setShown(event.detail);
+    addEventListener("toast", show);
+    return () => removeEventListener("toast", show);
+  }, []);
+  useEffect(() => {
+    const timer = shown && !shown.failed && setTimeout(() => setShown(null), SHOWN_MS);
+    return () => clearTimeout(timer);
+  }, [shown]);
+  return html`
+    <div class="toasts" role="status">
+      ${shown && html`
+        <div class=${shown.failed ? "toast bad" : "toast"}>
+          ${shown.text} ${shown.failed && html`<${IconButton} name="close" label="Dismiss" onClick=${() => setShown(null)} />`}
+        </div>
+      `}
+    </div>
+  `;
+}
