@@ -1,0 +1,41 @@
+"""What the server makes of the month, read back through its API."""
+
+from datetime import UTC, datetime, timedelta
+
+import httpx
+from rich.console import Console
+from rich.table import Table
+
+from examples.demo.month import REGRESSION_DAYS
+
+
+def show_report(console: Console, address: str) -> None:
+    with httpx.Client(base_url=f"{address}/api/observability", timeout=60) as api:
+        since = (datetime.now(UTC) - timedelta(days=REGRESSION_DAYS)).isoformat()
+        before, after = (_by_model(api, {bound: since}) for bound in ("end", "start"))
+        worst = min(after, key=lambda model: after[model]["value"])
+        total = api.get("/feedback").raise_for_status().json()["pagination"]["total"]
+        filters = {"model": worst, "feedbackType": "thumbs", "value": -1, "comment": "", "perPage": 4}
+        complaints = api.get("/feedback", params=filters).raise_for_status().json()["feedback"]
+
+    console.print(f"The server holds {total:,} feedback records.\n")
+    table = Table("Model", "Before", f"Last {REGRESSION_DAYS} days", title="Thumbs up", title_justify="left")
+    for model in sorted(after):
+        style = "bold red" if model == worst else None
+        table.add_row(model, _satisfaction(before[model]), _satisfaction(after[model]), style=style)
+    console.print(table)
+    title = f"\nThe latest complaints about {worst}, with their traces' context"
+    table = Table("Comment", "Agent", "Trace", "Link", title=title, title_justify="left")
+    for record in complaints:
+        table.add_row(record["comment"], record["entityName"], record["traceId"][:8], record["linkStatus"])
+    console.print(table)
+
+
+def _by_model(api: httpx.Client, period: dict[str, str]) -> dict[str, dict[str, float]]:
+    request = {"feedbackType": "thumbs", "aggregation": "avg", "groupBy": ["model"], "filters": {"timestamp": period}}
+    groups = api.post("/feedback/breakdown", json=request).raise_for_status().json()["groups"]
+    return {group["dimensions"]["model"]: group for group in groups}
+
+
+def _satisfaction(group: dict[str, float]) -> str:
+    return f"{(group['value'] + 1) / 2:.0%} of {group['count']}"
