@@ -15,7 +15,7 @@ _LISTS = ("feedbackType", "tags", "label", "metadataKey", "unset")
 
 
 def _filter(flag: str, metavar: str, text: str) -> Any:
-    return Option(flag, metavar=metavar, help=text, rich_help_panel="Filters")
+    return Option(flag, metavar=metavar, help=text, rich_help_panel="Filter")
 
 
 def read_filters(

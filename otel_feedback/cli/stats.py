@@ -41,7 +41,8 @@ def stats(
         list[float] | None, Option(metavar="0-100", min=0, max=100, help="A percentile for each day, or --every.")
     ] = None,
     compare: Annotated[
-        Literal["day", "week", "period"] | None, Option(help="Against the day, week or period before.")
+        Literal["day", "week", "period"] | None,
+        Option(metavar="WHAT", help="day, week or period: against the one before."),
     ] = None,
     as_json: Json = False,
 ) -> None:

@@ -27,7 +27,8 @@ def export(
         Path | None, Option("--output", "-o", metavar="FILE", help="Written only if the export is whole.")
     ] = None,
     form: Annotated[
-        Literal["jsonl", "csv"] | None, Option("--format", help="By default csv for a .csv file, otherwise jsonl.")
+        Literal["jsonl", "csv"] | None,
+        Option("--format", metavar="FORMAT", help="jsonl or csv; by default csv only for a .csv file."),
     ] = None,
     dataset: Annotated[bool, Option("--dataset", help="Add each answer's input, output and correction.")] = False,
     deletions: Annotated[bool, Option("--deletions", help="Add a line for each deleted id, of any type.")] = False,

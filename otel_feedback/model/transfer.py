@@ -28,6 +28,7 @@ MAX_IMPORT_BATCH = 10_000
 
 _DERIVABLE = {FIELDS[name].json_name: name for name in (*CONTEXT_FIELDS, "trace_id", "span_id")}
 _REQUIRED = {"feedbackId": "", "timestamp": EPOCH, "feedbackType": "", "value": 0}
+_STATUS: Any = ReviewStatus
 _Version = Annotated[int, Meta(ge=0, le=2**63 - 1)]  # written as text, or JavaScript and jq would round it
 
 
@@ -96,11 +97,11 @@ def from_line(line: dict[str, Any], now_ns: int) -> Entry:
     """The write in a line. One without `_state` is a create, dated by its own time."""
     fields = {name: value for name, value in line.items() if value is not None}
     feedback_id = convert(fields.get("feedbackId"), str, path="feedbackId")
+    status = convert(fields.pop("reviewStatus", "needs-review"), _STATUS, path="reviewStatus")
     if STATE not in fields:
         sent = read_feedback(fields, from_ms(now_ns // NS_PER_MS))
         version = min(to_ms(sent.timestamp) * NS_PER_MS, now_ns)
-        review = Review(version, "reviewed") if sent.review_status == "reviewed" else None
-        sent.review_status = "needs-review"
+        review = Review(version, "reviewed") if status == "reviewed" else None
         return Entry(feedback_id, version, "create", sent, review=review)
 
     state = convert(fields.pop(STATE), _State, path=STATE, strict=False)
@@ -115,7 +116,6 @@ def from_line(line: dict[str, Any], now_ns: int) -> Entry:
         if state.relay:
             entry.relay = _context({name: fields.pop(name, text) for name, text in state.relay.items()})
         entry.sent = read_feedback(fields, from_ms(min(state.version, now_ns) // NS_PER_MS))
-        entry.sent.review_status = "needs-review"
     entry.review = state.review and Review(*state.review)
     return entry
 
