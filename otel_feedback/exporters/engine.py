@@ -79,7 +79,7 @@ class Delivery:
         """An idle owner writes nothing, so it counts as gone only when work has lain untouched for a lease."""
         now_ms = self._journal.now_ms()
         with self._journal.read() as reader:
-            waits = reader.head() > progress.position or 0 < progress.next_due_ms <= now_ms
+            waits = bool(reader.changes(progress.position, 1)) or 0 < progress.next_due_ms <= now_ms
             if self._config.sends_spans and not waits:
                 # The owner saves its place among unrated spans only now and then.
                 waits = bool(reader.arrivals(progress.arrivals, now_ms - 120_000, 1)[0])

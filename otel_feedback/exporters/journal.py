@@ -4,7 +4,7 @@ import threading
 import uuid
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar, get_args
 
 from msgspec.structs import replace
@@ -40,9 +40,10 @@ class Holds:
         if hold:
             self.of[hold.kind][key] = hold
 
-    def due(self, now_ms: int, limit: int) -> dict[str, Hold]:
-        timed = (self.of["retry"], self.of["trace"])
-        return dict(islice(((key, h) for holds in timed for key, h in holds.items() if h.due_ms <= now_ms), limit))
+    def due(self, now_ms: int, limit: int, *, suspects: bool) -> dict[str, Hold]:
+        """Suspects are those that may have made a request fail."""
+        timed = chain(self.of["retry"].items(), self.of["trace"].items())
+        return dict(islice(((key, h) for key, h in timed if h.due_ms <= now_ms and (suspects or not h.tries)), limit))
 
     def summed_up(self, progress: Progress) -> Progress:
         retries = self.of["retry"].values()
@@ -106,7 +107,7 @@ class Journal:
         holds, self._holds, changes = self.holds, None, Updates() if updates is None else updates
         for key, hold in changes.holds.items():  # read again from the store should the write fail
             holds.set(key, hold)
-        progress = replace(holds.summed_up(progress) if changes.holds else progress, written_ms=self.now_ms())
+        progress = replace(holds.summed_up(progress), written_ms=self.now_ms())
 
         def work(tx: Transaction) -> None:
             self._check_lease(tx)

@@ -24,6 +24,7 @@ BATCH = 1000
 ROUND_S = 5.0  # a longer round renews the lease, and ends when it can, so that deletions are seen
 SPANS_SETTLE_MS = 3000  # late spans wait for company, and for a shared store to show all that came before them
 _ARRIVALS_SAVED_MS = 60_000
+_BEHIND_MS = 10_000
 _PAUSED_S = 60.0
 
 
@@ -60,7 +61,10 @@ class Rounds:
     def _gather(self, reader: Reader, progress: Progress, now_ms: int, limit: int) -> tuple[list[Job], Progress, bool]:
         """The jobs, the progress once they are settled, and whether more may follow."""
         holds, key_of, jobs = self._journal.holds, self._notes.key, {}
-        due = holds.due(now_ms, limit) if 0 < progress.next_due_ms <= now_ms else {}
+        due = {}
+        if 0 < progress.next_due_ms <= now_ms:
+            others_first = progress.failures and reader.changes(progress.position, 1)
+            due = holds.due(now_ms, limit, suspects=not others_first)
         changes = reader.changes(progress.position, limit - len(due)) if len(due) < limit else ()
         for change in changes:
             key = key_of(change.entry.id)
@@ -74,8 +78,9 @@ class Rounds:
             job.stored = receipts.get(key)
         if changes:
             progress = replace(progress, position=changes[-1].seq)
-        more = len(jobs) >= limit or (len(changes) > 1 and reader.head() - progress.position >= limit)
-        if self._sends_spans and len(jobs) < limit + (limit > 1):
+        # Large records shorten a batch. A trickle waits for the next poll, which keeps writes few.
+        more = len(jobs) >= limit or (len(changes) > 1 and changes[-1].changed_ms < now_ms - _BEHIND_MS)
+        if self._sends_spans and not (jobs and progress.failures):
             traces, cursor = reader.arrivals(progress.arrivals, now_ms - SPANS_SETTLE_MS, limit)
             jobs = self._with_late_spans(reader, traces, now_ms) | jobs
             progress, more = replace(progress, arrivals=cursor), more or len(traces) > limit // 10
@@ -117,7 +122,7 @@ class Rounds:
             if delivered := sum(settle(job, updates, sent_spans, retry_at_ms) for job in jobs):
                 health = replace(health, delivered=health.delivered + delivered, delivered_ms=now_ms)
             health = replace(health, position=reached.position, arrivals=reached.arrivals)
-        else:  # The position stays, so notes do not pile up in an outage.
+        else:  # The position stays, so the backlog of an outage is not copied into notes.
             for job in jobs:
                 if not undo(job, updates) and suspect and job.held and job.held.tries:
                     defer(job, retry_at_ms)

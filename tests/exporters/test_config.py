@@ -1,0 +1,58 @@
+import subprocess
+import sys
+
+import pytest
+
+from otel_feedback.errors import ConfigError
+from otel_feedback.server.config import load_config
+from tests.support.docs import code_blocks
+
+HOST = "http://127.0.0.1:1"
+
+
+def load(tmp_path, text):
+    (tmp_path / "config.yaml").write_text(text)
+    return load_config(tmp_path / "config.yaml")
+
+
+@pytest.mark.parametrize(
+    ("entry", "named"),
+    [
+        ("zipkin: {}", "exporters.zipkin: an exporter's key is one of posthog"),
+        ("posthog: {api_key: s3cret}", "exporters.posthog.host"),
+        ("posthog:", "exporters.posthog.api_key"),
+        ("posthog: {api_key: s3cret, host: eu.i.posthog.com}", "exporters.posthog: the host must be a URL"),
+        (f"posthog: {{api_key: s3cret, host: '{HOST}', omitt: []}}", "exporters.posthog.omitt"),
+        (f"posthog: {{api_key: s3cret s3cret, host: '{HOST}'}}", "exporters.posthog.api_key"),
+        (f"otlp_http/a: {{endpoint: '{HOST}', omit: [coment]}}", "exporters.otlp_http/a.omit: coment is not a field"),
+        (f"otlp_http: {{endpoint: '{HOST}', omit: [value]}}", "value cannot be omitted"),
+        (f"otlp_http: {{endpoint: '{HOST}', omit: [userId], rated_traces: true}}", "sends spans whole"),
+        (f"otlp_http: {{endpoint: '{HOST}', filter: {{colour: red}}}}", "exporters.otlp_http.filter.colour"),
+        (f"otlp_http: {{endpoint: '{HOST}', tenant: suport}}", "no key in auth.keys has the tenant suport"),
+        (f"otlp_http: {{endpoint: '{HOST}', headers: {{key: s3creté}}}}", "header key may hold only"),
+        ("mastra_platform: {access_token: s3cret, project_id: a/b}", "exporters.mastra_platform.project_id"),
+    ],
+)
+def test_a_mistake_is_named_and_no_secret_is_quoted(tmp_path, entry, named):
+    with pytest.raises(ConfigError) as raised:
+        load(tmp_path, f"exporters:\n  {entry}\n")
+    assert named in str(raised.value) and "s3cret" not in str(raised.value)
+
+
+def test_the_manuals_configs_load_and_print_no_secret(tmp_path, monkeypatch):
+    for name in "POSTHOG_API_KEY", "MASTRA_PLATFORM_ACCESS_TOKEN", "VENDOR_KEY":
+        monkeypatch.setenv(name, "s3cret\n")
+    configs = [load(tmp_path, block) for block in code_blocks("docs/exporters.md", "yaml")]
+    assert len(configs[0].exporters) == 3 and "s3cret" not in repr(configs)
+
+
+def test_a_filter_takes_a_date_as_yaml_writes_it(tmp_path):
+    config = load(
+        tmp_path, f"exporters:\n  otlp_http: {{endpoint: '{HOST}', filter: {{timestamp: {{start: 1970-01-02}}}}}}"
+    )
+    assert config.exporters["otlp_http"].conditions()[0].start_ms == 86_400_000
+
+
+def test_the_engine_is_not_loaded_with_the_server():
+    code = "import sys, otel_feedback.server.run; sys.exit('otel_feedback.exporters.engine' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
