@@ -6,12 +6,13 @@ from pathlib import Path
 import apsw
 
 from otel_feedback.errors import ConfigError
-from otel_feedback.store.embedded.log import LOG_BYTES, MOST_PAGES
+from otel_feedback.model.limits import MIB
 from otel_feedback.store.embedded.lookup import lookup_tables
 
 FORMAT_VERSION = 1
 DATABASE_FILE = "feedback.sqlite"
 _APPLICATION_ID = int.from_bytes(b"OTFB")
+_LEAST_SQLITE = 3_055_000  # in 3.53, secure_delete still missed what balancing a tree leaves in a page's unused middle
 
 _TABLES = f"""
 CREATE TABLE meta (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
@@ -39,7 +40,7 @@ PRAGMA user_version = {FORMAT_VERSION};
 
 def connect(path: Path, *, cache_mib: int, flags: int = apsw.SQLITE_OPEN_READWRITE) -> apsw.Connection:
     db = apsw.Connection(str(path.absolute()), flags, statementcachesize=256)
-    db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)  # checkpoints are left to `Log`
+    db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)  # so that a file that is refused is not changed
     db.set_busy_timeout(5000)
     db.pragma("cache_size", -1024 * cache_mib)
     db.pragma("temp_store", "memory")  # temporary files would put users' text outside the data folder
@@ -48,6 +49,10 @@ def connect(path: Path, *, cache_mib: int, flags: int = apsw.SQLITE_OPEN_READWRI
 
 def open_for_writing(path: Path) -> apsw.Connection:
     """The one writing connection. An empty file gets the tables; one that is not ours is left untouched."""
+    if apsw.SQLITE_VERSION_NUMBER < _LEAST_SQLITE:
+        raise ConfigError("apsw must be built with SQLite 3.55 or later; older ones keep copies of deleted text")
+    if not path.exists():
+        path.touch(mode=0o600)  # SQLite gives its side files the same mode
     try:
         db = connect(path, cache_mib=32)
         is_new = not read_format(db, path)
@@ -59,9 +64,8 @@ def open_for_writing(path: Path) -> apsw.Connection:
     db.pragma("synchronous", "full")
     db.pragma("fullfsync", True)
     db.pragma("secure_delete", True)
-    db.pragma("wal_autocheckpoint", 0)
-    db.pragma("journal_size_limit", LOG_BYTES)
-    db.pragma("max_page_count", MOST_PAGES)
+    db.pragma("wal_autocheckpoint", 8000)
+    db.pragma("journal_size_limit", 64 * MIB)  # a long read lets the log grow; this cuts it back
     if is_new:
         with db:
             db.execute(_TABLES)

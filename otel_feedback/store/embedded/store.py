@@ -1,7 +1,6 @@
 """A data folder, opened by one process."""
 
 import fcntl
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -15,11 +14,10 @@ from otel_feedback.errors import ConfigError
 from otel_feedback.periodic import run_periodically
 from otel_feedback.store.base import Table
 from otel_feedback.store.embedded import schema, space
-from otel_feedback.store.embedded.log import Log
 from otel_feedback.store.embedded.reader import SqliteReader
 from otel_feedback.store.embedded.transaction import SqliteTransaction, WriteState
 from otel_feedback.store.embedded.upgrade import upgrade
-from otel_feedback.store.embedded.upkeep import Upkeep
+from otel_feedback.store.embedded.upkeep import Upkeep, empty_log
 from otel_feedback.store.embedded.writer import Writer, as_unavailable
 
 if TYPE_CHECKING:
@@ -49,8 +47,6 @@ class EmbeddedStore:
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 (folder / "lock").touch(mode=0o600)
                 fcntl.flock(opened.enter_context((folder / "lock").open()), fcntl.LOCK_EX | fcntl.LOCK_NB)
-                descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)  # side files get the same mode
-                opened.callback(os.close, descriptor)
                 db = opened.enter_context(closing(schema.open_for_writing(self._path)))
                 upgrade(db, self._path)
                 self._writer = Writer(WriteState(db, folder))
@@ -66,10 +62,8 @@ class EmbeddedStore:
         self._indexer_lock = threading.Lock()
         self._closing = threading.Event()
         self._settled = 0.0
-        self._log = Log(db, self._path, descriptor)
-        self.upkeep = Upkeep(self._writer, self._log)
         self._threads = [
-            run_periodically("store upkeep", self.upkeep.tick, _TICK_S, self._closing),
+            run_periodically("store upkeep", Upkeep(self._writer).tick, _TICK_S, self._closing),
             run_periodically("indexing", self._keep_indexed, _TICK_S, self._closing),
         ]
 
@@ -132,8 +126,8 @@ class EmbeddedStore:
             self._indexer.close()
         while self._idle:
             self._idle.pop().close()
-        with self._writer.exclusive(), self._opened, suppress(apsw.Error, OSError):
-            self._log.empty(1000)  # on a full disk the log stays, and the next start reads it
+        with self._writer.exclusive() as state, self._opened, suppress(apsw.Error):
+            empty_log(state.db, 1000)  # on a full disk the log stays, and the next start reads it
 
     def _keep_indexed(self) -> None:
         now = time.monotonic()

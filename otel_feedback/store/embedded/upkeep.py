@@ -1,9 +1,10 @@
-"""Background care of the SQLite file: checkpoints, scrubbing after deletions, and returning free pages."""
+"""Background care of the SQLite file: scrubbing after deletions, and returning free pages."""
 
 import time
 
+import apsw
+
 from otel_feedback.store.embedded import space
-from otel_feedback.store.embedded.log import Log
 from otel_feedback.store.embedded.writer import Writer
 
 _SCRUB_S = 5.0
@@ -11,20 +12,15 @@ _WAIT_MS, _LONGEST_WAIT_MS = 100, 1600
 
 
 class Upkeep:
-    def __init__(self, writer: Writer, log: Log) -> None:
-        self._writer, self._log = writer, log
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
         self._scrubbed = 0.0
-        self._checkpointed = -1
         self._wait_ms = _WAIT_MS
         self._shrinking = False
 
     def tick(self) -> None:
         if time.monotonic() - self._scrubbed >= _SCRUB_S:
             self.scrub()
-        elif self._checkpointed != self._writer.commits and self._log.is_long():
-            with self._writer.exclusive():
-                self._checkpointed = self._writer.commits
-                self._log.checkpoint()
         if self._shrinking:
             with self._writer.exclusive() as state:
                 self._shrinking = False  # stays so if the step fails, as it may on a full disk
@@ -33,12 +29,21 @@ class Upkeep:
                 self._shrinking = space.has_spare_pages(state.db)
 
     def scrub(self) -> None:
-        """Leave no copy of what was deleted in any file."""
+        """Deleting zeroes a row in its page, but the log keeps older copies of the page until it is emptied."""
         self._scrubbed = time.monotonic()
         with self._writer.exclusive() as state:
-            if state.needs_scrub or self._log.is_long():
-                emptied = self._log.empty(self._wait_ms)
-                state.needs_scrub &= not emptied
+            if state.needs_scrub:
+                state.needs_scrub = not empty_log(state.db, self._wait_ms)
                 # Writes wait too, so patience with readers grows only while a deletion is kept waiting.
                 self._wait_ms = min(2 * self._wait_ms, _LONGEST_WAIT_MS) if state.needs_scrub else _WAIT_MS
                 self._shrinking = space.has_spare_pages(state.db)
+
+
+def empty_log(db: apsw.Connection, wait_ms: int) -> bool:
+    """Move the write-ahead log into the file and cut it to nothing. False if a reader outlasts the wait."""
+    db.set_busy_timeout(wait_ms)
+    try:
+        db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+    except apsw.BusyError:
+        return False
+    return True
