@@ -1,0 +1,1 @@
+"""Other products, from their packages and with telemetry off."""
