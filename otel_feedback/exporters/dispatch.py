@@ -11,6 +11,7 @@ from otel_feedback.otlp.sender import Outcome
 FINAL = frozenset(("accepted", "refused", "too_large", "partial"))
 PAUSING = frozenset(("unauthorized", "misdirected"))
 _MAX_ITEMS = 1000
+_SMALL_BYTES = 64 * 1024
 # OTLP lets a sender drop its data on these. They say nothing about the data, and ours is not ours to drop.
 _FAULT = re.compile(r"408|425|5\d\d|INTERNAL|UNKNOWN")
 
@@ -34,7 +35,7 @@ def dispatch(exporter: Exporter, parcels: Sequence[Parcel], go_on: Callable[[boo
         request = requests.pop()
         reply = exporter.send(request[0].item.lane, [parcel.item for parcel in request])
         if isinstance(reply, Outcome):
-            reply = _reconsidered(reply)
+            reply = _reconsidered(reply, request)
         if isinstance(reply, Outcome) and reply.status in ("refused", "too_large") and len(request) > 1:
             half = len(request) // 2
             requests += request[half:], request[:half]
@@ -59,8 +60,10 @@ def turned_away(outcome: Outcome | None) -> bool:
     return outcome.status in PAUSING or outcome.code in ("429", "RESOURCE_EXHAUSTED")
 
 
-def _reconsidered(outcome: Outcome) -> Outcome:
-    if outcome.code == "402":
+def _reconsidered(outcome: Outcome, request: list[Parcel]) -> Outcome:
+    # gRPC has one code for "too large" and "over quota". For a single small item it can only be the latter.
+    is_small = len(request) == 1 and len(request[0].item.body) < _SMALL_BYTES
+    if outcome.code == "402" or (is_small and outcome.status == "too_large" and outcome.code == "RESOURCE_EXHAUSTED"):
         return outcome._replace(status="unauthorized")
     return outcome._replace(status="retryable") if _FAULT.fullmatch(outcome.code) else outcome
 

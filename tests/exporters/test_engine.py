@@ -135,6 +135,18 @@ def test_grpc_splits_what_is_too_large_and_retries_an_internal_error(rig):
         assert [entry.id for entry in receiver.entries] == [f"f{n}" for n in range(30)]
 
 
+def test_a_grpc_quota_without_a_retry_hint_pauses_and_parks_nothing(rig):
+    with GrpcReceiver() as receiver:
+        rig.start("otlp_grpc", {"endpoint": receiver.endpoint})
+        receiver.max_bytes = 0
+        rig.send(*ratings(8))
+        rig.run()
+        assert (rig.status().state, rig.status().parked, len(receiver.requests)) == ("paused", 0, 4)
+        receiver.max_bytes = 10**6
+        rig.run(after_s=2)
+        assert len(receiver.entries) == 8
+
+
 def test_feedback_waits_for_its_whole_trace_without_holding_up_others(rig, backend):
     rig.start(NAME, backend.config())
     agent, call = agent_run()

@@ -54,14 +54,14 @@ def test_all_arrive_and_no_version_under_a_second_identity(start_server, new_sto
 
     def crash_in_mid_delivery(share):
         eventually(lambda: len(posthog.events) >= share * RECORDS, PATIENCE_S)
-        assert any(status["backlog"] for status in api.call("GET", "/exporters")["exporters"])
+        eventually(lambda: any(status["backlog"] for status in api.call("GET", "/exporters")["exporters"]))
         server.kill()
         server.start()
 
     def trace(n):
         return f"{n + 1:032x}"
 
-    # All leave without context. Then a third get a user from their trace, and some change, and some are deleted.
+    # Many leave without context. Then a third get a user from their trace, and some change, and some are deleted.
     send("logs", lambda n: [rating(f"f{n}", 1, trace_id=trace(n))], everyone)
     crash_in_mid_delivery(0.5)
     send("traces", lambda n: agent_run(trace(n), attributes={"user.id": f"user-{n}"}), everyone[::3])
@@ -97,6 +97,7 @@ def test_all_arrive_and_no_version_under_a_second_identity(start_server, new_sto
         identities[own["feedback_id"], own["feedback_rank"], event["event"]].add(identity)
         current[own["feedback_id"]] = own.get("feedback_value")
     assert {key: value for key, value in current.items() if value is not None} == expected
+    assert any("user_id" in e["properties"] and not e["distinct_id"].startswith("user-") for e in posthog.events)
     assert max(map(len, identities.values())) == 1
     metrics = Counter(row["properties"]["feedback_id"] for row in posthog.rows if row["event"] == "$ai_metric")
     assert max(metrics.values()) == 1 and metrics.keys() >= {key for key, value in expected.items() if value != 2}
