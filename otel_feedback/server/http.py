@@ -24,6 +24,7 @@ from otel_feedback.receivers.http import otlp_routes
 from otel_feedback.server.config import Tls
 from otel_feedback.server.connections import BoundedProtocol
 from otel_feedback.server.metrics import metrics_route
+from otel_feedback.web.operations import OPERATIONS as PAGE_OPERATIONS
 from otel_feedback.web.routes import page_routes
 
 GRACE_S = 20
@@ -36,7 +37,7 @@ def http_app(edge: Edge, keyring: Keyring, probes: Sequence[BaseRoute] = ()) -> 
         *browser_routes(edge, keyring),
         *(operation.route(edge) for operation in OPERATIONS),
         *page_routes(edge),
-        openapi_route(OPERATIONS),
+        openapi_route([*OPERATIONS, *PAGE_OPERATIONS]),
         *probes,
         metrics_route(edge),
     ]
