@@ -1,6 +1,7 @@
 """Fixtures. Those that depend on `new_store_url` run once on each kind of store."""
 
 import itertools
+import os
 
 import numpy  # noqa: F401  (Hypothesis trips over a NumPy that the store's thread is still importing)
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from otel_feedback.service.core import Core
 from otel_feedback.store.opening import open_store
+from tests.support.clickhouse import ONE_SERVER, ClickHouse
 from tests.support.collector import start_collector  # noqa: F401
 from tests.support.server import ALL_SCOPES, Server
 
@@ -15,12 +17,23 @@ settings.register_profile("seeded", derandomize=True, deadline=None, suppress_he
 settings.load_profile("seeded")
 
 SHARED_TENANTS = 400
+STORES = os.environ.get("OTEL_FEEDBACK_TEST_STORES", "embedded").split(",")
 
 
-@pytest.fixture(scope="session", params=["embedded"])
+@pytest.fixture(scope="session")
+def clickhouse(tmp_path_factory):
+    server = ClickHouse(tmp_path_factory.mktemp("clickhouse"))
+    yield server
+    server.close()
+
+
+@pytest.fixture(scope="session", params=STORES)
 def new_store_url(request):
     """Makes the `--store` of a new, empty store; None is the embedded one."""
-    return lambda: None
+    if request.param == "embedded":
+        return lambda: None
+    clickhouse = request.getfixturevalue("clickhouse")
+    return lambda: clickhouse.new_url(**ONE_SERVER)
 
 
 @pytest.fixture

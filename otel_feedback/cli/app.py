@@ -9,8 +9,9 @@ from otel_feedback.cli import records, transfer
 from otel_feedback.cli.backup import backup, restore
 from otel_feedback.cli.doctor import doctor
 from otel_feedback.cli.erase import erase
-from otel_feedback.cli.output import explain, printable
 from otel_feedback.cli.exporters import exporters
+from otel_feedback.cli.migrate import migrate
+from otel_feedback.cli.output import explain, printable
 from otel_feedback.cli.serve import serve
 from otel_feedback.cli.stats import stats
 from otel_feedback.errors import FeedbackError
@@ -35,6 +36,7 @@ app.command()(exporters)
 app.command()(erase)
 app.command()(backup)
 app.command()(restore)
+app.command()(migrate)
 
 
 @app.callback()
@@ -43,6 +45,8 @@ def _root() -> None:
 
 
 def run() -> None:
+    # httpx loads its own command line, with Rich and Pygments, unless that import fails.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
         try:
             app(prog_name="otel-feedback")

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 from otel_feedback.context.conventions import Conventions
 from otel_feedback.errors import Unavailable
@@ -25,6 +26,11 @@ class Core:
     retention: Retention = field(default_factory=Retention)
     redactor: Redactor | None = None
     stopping: threading.Event = field(default_factory=threading.Event)
+
+    def __post_init__(self) -> None:
+        from otel_feedback.service.settling import settle  # which imports this module
+
+        self.store.settle_with(partial(settle, self))
 
     def check_running(self) -> None:
         """Long work calls this between its steps, so that it does not hold up a shutdown."""

@@ -71,14 +71,18 @@ def receive_spans(core: Core, tenant: str, body: bytes) -> Refusals:
 
 
 def apply_spans(core: Core, tx: Transaction, chunks: Sequence[TraceChunk]) -> None:
-    discarded = _discard_deleted(core, tx, chunks)
+    discarded = discard_deleted(core, tx, chunks)
     kept = [chunk for chunk in chunks if chunk.trace_id not in discarded]
     tx.add_spans(kept)
-    messages = [message_id for chunk in kept for message_id in chunk.message_ids]
-    apply.relink(core, tx, tx.feedback_on(trace_ids=[chunk.trace_id for chunk in kept], message_ids=messages))
+    apply.relink(core, tx, feedback_on_chunks(tx, kept))
 
 
-def _discard_deleted(core: Core, tx: Transaction, chunks: Sequence[TraceChunk]) -> set[str]:
+def feedback_on_chunks(tx: Transaction, chunks: Sequence[TraceChunk]) -> list[Entry]:
+    messages = [message_id for chunk in chunks for message_id in chunk.message_ids]
+    return tx.feedback_on(trace_ids=[chunk.trace_id for chunk in chunks], message_ids=messages)
+
+
+def discard_deleted(core: Core, tx: Transaction, chunks: Sequence[TraceChunk]) -> set[str]:
     """The traces whose chunks a marker covers. What such a chunk shows to be covered too is deleted."""
     markers = Markers(tx, core.store.secret)
     older = [(chunk, _subjects(core, chunk)) for chunk in chunks if chunk.start_unix_nano < markers.latest]

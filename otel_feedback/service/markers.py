@@ -7,12 +7,12 @@ import msgspec
 
 from otel_feedback.model.entry import UNDATED, Entry
 from otel_feedback.model.times import NS_PER_MS, to_ms
-from otel_feedback.store.base import Reader, Transaction
+from otel_feedback.store.base import MARKERS, Reader, Transaction
 
 Subject = tuple[str | None, ...]
 """("trace", id), ("message", id), or ("person", user, organization or None)."""
 
-SPACE = "markers"
+SPACE = MARKERS
 _LATEST, _FLOOR = "latest", "floor"
 
 

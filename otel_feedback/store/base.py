@@ -11,6 +11,9 @@ from otel_feedback.model.spans import TraceChunk
 
 T = TypeVar("T")
 
+MARKERS = "markers"
+"""The space of notes whose values are whole numbers that only rise: of two that race, the higher stays."""
+
 
 class Change(msgspec.Struct, array_like=True, gc=False):
     """A place in the change feed. The feed holds each id once, at its latest change."""
@@ -83,6 +86,10 @@ class Transaction(Reader, Protocol):
     def drop_notes(self, space: str, keys: Collection[str]) -> None: ...
 
 
+Settle = Callable[[Transaction, Sequence[Entry], Sequence[TraceChunk]], None]
+"""Checks stored entries and chunks against the spans, feedback and markers that are stored now."""
+
+
 class Dimension(NamedTuple):
     """Something to group by: a text field, `tags`, or `metadata` with a key."""
 
@@ -147,6 +154,13 @@ class Store(Protocol):
     @property
     def secret(self) -> bytes:
         """Random, and fixed for the life of the data; it keys the hashes in deletion markers."""
+
+    @property
+    def settle_s(self) -> float:
+        """How long an acknowledged write may take to come within `head`, `changes` and `arrivals`."""
+
+    def settle_with(self, settle: Settle) -> None:
+        """A store whose writers can race calls this after its inserts, until nothing more changes."""
 
     def read(self, tenant: str) -> AbstractContextManager[Reader]: ...
 

@@ -40,13 +40,13 @@ class Hashers(NamedTuple):
 
 
 @cache
-def _hashers(secret: bytes, tenant: str) -> Hashers:
+def hashers_for(secret: bytes, tenant: str) -> Hashers:
     return Hashers(*(KeyHasher(secret, tenant, kind) for kind in Hashers._fields))
 
 
 class SqliteReader:
     def __init__(self, db: apsw.Connection, secret: bytes, tenant: str) -> None:
-        self.db, self.tenant, self.keys = db, tenant, _hashers(secret, tenant)
+        self.db, self.tenant, self.keys = db, tenant, hashers_for(secret, tenant)
 
     def head(self) -> int:
         return self.db.execute("SELECT max(seq) FROM entries WHERE tenant = ?", (self.tenant,)).get or 0

@@ -39,6 +39,8 @@ WITH RECURSIVE tenants(name) AS (
 
 
 class EmbeddedStore:
+    settle_s = 0.0
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._path = folder / schema.DATABASE_FILE
@@ -66,6 +68,9 @@ class EmbeddedStore:
             run_periodically("store upkeep", Upkeep(self._writer).tick, _TICK_S, self._closing),
             run_periodically("indexing", self._keep_indexed, _TICK_S, self._closing),
         ]
+
+    def settle_with(self, settle: object) -> None:
+        """With one writer there is nothing to settle."""
 
     @contextmanager
     def read(self, tenant: str) -> Iterator[SqliteReader]:

@@ -1,0 +1,117 @@
+"""Committing without transactions.
+
+A writer inserts first and looks afterwards, so of two that race at least one sees the other's rows, and repeats
+the steps that depend on them. It returns only when a look changes nothing.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from otel_feedback.errors import Unavailable
+from otel_feedback.model.limits import MIB
+from otel_feedback.model.spans import TraceChunk
+from otel_feedback.store.base import MARKERS, Settle
+from otel_feedback.store.clickhouse import deletions, rows
+from otel_feedback.store.clickhouse.database import NEVER, STAMP_SHIFT, in_batches
+from otel_feedback.store.clickhouse.history import History
+from otel_feedback.store.clickhouse.rows import Publication
+from otel_feedback.store.clickhouse.transaction import BufferedTransaction
+
+_ROUNDS = 25
+_PUBLISH_BYTES = 4 * MIB  # so that one batch fits in the settle window
+_ROW_BYTES = 2048  # what an entry is counted as, beside its body
+
+
+def commit(tx: BufferedTransaction, settle: Settle) -> None:
+    request = deletions.record(tx)
+    _converge(tx, settle)
+    if request:
+        deletions.mark_applied(tx, request)
+    if tx.forgotten:
+        rows.forget(tx, tx.forgotten)
+    # Last, because a note may say that the work before it is done.
+    rows.save_notes(tx, {space: notes for space, notes in tx.new_notes.items() if space != MARKERS})
+    if tx.only_reviewed:
+        with suppress(Unavailable):  # the review stands even if a deletion fails again
+            for _, stamp, body in deletions.unapplied_on(tx, [tx.known[key].owner for key in tx.only_reviewed]):
+                retry_deletion(_following(tx), stamp, body, settle)
+
+
+def retry_deletion(tx: BufferedTransaction, stamp: int, body: bytes, settle: Settle) -> None:
+    deletions.replay(tx, body)
+    _converge(tx, settle, stamp)
+    deletions.mark_applied(tx, stamp)
+
+
+def _converge(tx: BufferedTransaction, settle: Settle, chunks_through: int = NEVER) -> None:
+    for _ in range(_ROUNDS):
+        tx, chunks_through = _round(tx, settle, chunks_through), NEVER
+        if not tx.has_writes():
+            return
+    raise Unavailable("other servers keep changing the same feedback; try again")
+
+
+def _round(tx: BufferedTransaction, settle: Settle, chunks_through: int) -> BufferedTransaction:
+    """Store what the transaction holds. Gives another, with what is then left to do."""
+    rows.save_notes(tx, {MARKERS: tx.markers})
+    removed = rows.find_chunks(tx, tx.doomed_traces, chunks_through)
+    rows.remove_chunks(tx, removed)
+    rows.add_chunks(tx, tx.new_chunks)
+    due, after = tx.unsettled(), _following(tx)
+    published: list[Publication] = []
+    for batch in in_batches(due, lambda history: len(history.current.body) + _ROW_BYTES, _PUBLISH_BYTES):
+        rows.save_states(tx, batch)
+        published += _publish(after, batch)
+
+    chunks = list(tx.new_chunks)
+    if tx.markers:  # what arrived since the transaction looked may have come too early to see them
+        after.feedback_on(trace_ids=tx.watched_traces, message_ids=tx.watched_messages)
+        unseen = (row for row in removed if row.chunk not in tx.seen_chunks)
+        chunks += (TraceChunk(row.trace_id, row.data, 0, row.start_ns, tuple(row.message_ids)) for row in unseen)
+    entries = [h.current.entry for key, h in after.known.items() if h.current.entry.sent and _is_new(tx, key, h)]
+    if entries or chunks:
+        settle(after, entries, chunks)
+
+    standing = [p for p in published if after.known[p.history.current.entry.id] is p.history]
+    receipts = [(history, history.receipt_at(seq)) for history, seq, _ in standing]
+    rows.save_receipts(tx, receipts)
+    for history, receipt in receipts:
+        history.receipt = receipt
+    return after
+
+
+def _publish(after: BufferedTransaction, batch: Sequence[History]) -> list[Publication]:
+    """Publish the states that were current both before and after their stamps were taken.
+
+    So a higher stamp never carries an older state, and the row that ClickHouse keeps is the right one
+    however late a stale writer's insert lands. The others are left unsettled in `after`.
+    """
+
+    def attempt(stamps: list[int]) -> list[Publication]:
+        found = after.histories(history.owner for history in batch)
+        after.known |= found
+        publications = []
+        for expected, seq in zip(batch, stamps, strict=True):
+            history = found.get(expected.current.entry.id)
+            if history is None:
+                raise Unavailable(f"{after.db.address} does not show what was just written to it")
+            if history.current.digest != expected.current.digest or history.is_settled:
+                continue
+            if history.receipt is None or history.receipt.seq < seq:  # or another replica's clock is ahead
+                publications.append(Publication(history, seq, seq >> STAMP_SHIFT))
+        rows.publish(after, publications)
+        return publications
+
+    return after.db.in_window(len(batch), attempt)
+
+
+def _is_new(tx: BufferedTransaction, key: str, history: History) -> bool:
+    """Whether spans and markers have yet to be checked against this state."""
+    before = tx.known.get(key)
+    if before is None or before.current.digest != history.current.digest:
+        return True
+    return not before.is_settled and key not in tx.only_reviewed
+
+
+def _following(tx: BufferedTransaction) -> BufferedTransaction:
+    return BufferedTransaction(tx.db, tx.secret, tx.tenant)

@@ -1,0 +1,176 @@
+"""The connection: statements, bound text, and ClickHouse's clock."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import clickhouse_connect
+from clickhouse_connect.driver import Client, httputil
+from clickhouse_connect.driver.exceptions import ClickHouseError, StreamFailureError
+from urllib3.exceptions import HTTPError
+
+from otel_feedback.errors import ConfigError, Unavailable
+from otel_feedback.model.limits import MAX_QUERY_S, MIB
+from otel_feedback.store.clickhouse.address import Address
+
+T = TypeVar("T")
+
+STAMP_SHIFT = 22
+"""A stamp is a Snowflake id: Unix milliseconds, then this many bits for the replica and a counter."""
+NEVER = 2**63 - 1
+
+_KEYS_AT_ONCE = 8192
+_PARAMETER_CHARS = 16_000  # escaped and in UTF-8, this stays below the 128 KiB that ClickHouse allows a field
+_WRITER_SHARE = 0.75  # of the settle window; the rest is for the clocks of replicas
+_ATTEMPTS = 4
+_BINARY = dict.fromkeys(("body", "data", "value"), "bytes")
+_SETTINGS = {
+    "async_insert": 0,  # writes are batched already, and would only wait again
+    "max_query_size": 64 * MIB,
+    "allow_nondeterministic_mutations": 1,  # the purge has subqueries, which read the same on every replica
+    "prefer_column_name_to_alias": 1,
+}
+
+
+class Refused(Unavailable):
+    """Senders discard data on any status but a retryable one, so every fault is reported as passing."""
+
+    def __init__(self, address: Address, error: Exception) -> None:
+        self.name: str | None = getattr(error, "name", None)
+        # ClickHouse's own message quotes the query, and so users' text.
+        super().__init__(f"{address} answered {self.name}" if self.name else f"{address} gave no answer")
+
+
+class Parameters(dict[str, Any]):
+    """Texts that travel beside a query. Each method gives the SQL that stands for them."""
+
+    def text(self, text: str) -> str:
+        pieces = [text[start : start + _PARAMETER_CHARS] for start in range(0, len(text), _PARAMETER_CHARS)]
+        bound = [self._bind(piece, "String") for piece in pieces or [""]]
+        return bound[0] if len(bound) == 1 else f"concat({', '.join(bound)})"
+
+    def one_of(self, column: str, texts: Iterable[str]) -> str:
+        lists = in_batches(texts, lambda text: len(text) + 4, _PARAMETER_CHARS)
+        tests = [
+            f"{column} = {self.text(own[0])}" if len(own) == 1 else f"{column} IN {self._bind(own, 'Array(String)')}"
+            for own in lists
+        ]
+        return f"({' OR '.join(tests) or 'false'})"
+
+    def _bind(self, value: object, kind: str) -> str:
+        name = f"p{len(self)}"
+        self[name] = value
+        return f"{{{name}:{kind}}}"
+
+
+class Database:
+    """Thread-safe."""
+
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self.settle_ms = address.options.settle_ms
+        self.insert_settings: dict[str, Any] = {}
+        self._stamping = threading.Lock()
+        with self._faults():
+            self._client = _connect(address)
+
+    def use(self) -> None:
+        """Call once the database exists."""
+        self._client.database = self.address.database
+
+    def rows(self, sql: str, parameters: Mapping[str, Any] | None = None, **settings: Any) -> list[Any]:
+        used = {name: value for name, value in (parameters or {}).items() if f"{{{name}:" in sql}
+        with self._faults():
+            return list(self._client.query(sql, used, settings, column_formats=dict(_BINARY)).result_rows)
+
+    def value(self, sql: str, parameters: Mapping[str, Any] | None = None) -> Any:
+        return self.rows(sql, parameters)[0][0]
+
+    def run(self, sql: str, parameters: dict[str, Any] | None = None) -> None:
+        with self._faults():
+            self._client.command(sql, parameters)
+
+    def insert(self, table: str, types: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> None:
+        """One part, so all of it or none."""
+        if rows:
+            with self._faults():
+                names, kinds = list(types), list(types.values())
+                self._client.insert(table, rows, names, column_type_names=kinds, settings=self.insert_settings)
+
+    def stamps(self, count: int) -> list[int]:
+        """Unique, and higher than all that were given out before."""
+        return sorted(self.value(f"SELECT groupArray(generateSnowflakeID(number)) FROM numbers({count})"))
+
+    def now_ms(self) -> int:
+        return int(self.value("SELECT generateSnowflakeID()")) >> STAMP_SHIFT
+
+    def horizon(self) -> int:
+        """Every acknowledged row with a stamp up to this is visible. Ask before reading those rows."""
+        return (self.now_ms() - self.settle_ms) << STAMP_SHIFT if self.settle_ms else NEVER
+
+    def in_window(self, count: int, write: Callable[[list[int]], T]) -> T:
+        """Have `write` insert rows with fresh stamps, and again if readers may have passed them meanwhile."""
+        for _ in range(_ATTEMPTS):
+            with self._stamping:  # a lone server needs no window, because its stamps land in order
+                stamps = self.stamps(count)
+                result = write(stamps)
+            if not self.settle_ms or self.now_ms() - (stamps[0] >> STAMP_SHIFT) < self.settle_ms * _WRITER_SHARE:
+                return result
+        raise Unavailable(f"inserts into {self.address} take longer than the settle window; raise settle_ms")
+
+    def close(self) -> None:
+        self._client.close()
+
+    @contextmanager
+    def _faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (ClickHouseError, StreamFailureError, HTTPError, OSError) as error:
+            raise Refused(self.address, error) from error
+
+
+def listed(numbers: Iterable[int]) -> str:
+    """What follows IN. There must be at least one."""
+    return f"({','.join(map(str, numbers))})"
+
+
+def in_lists(keys: Iterable[int]) -> Iterator[str]:
+    ordered = sorted(set(keys))
+    return (listed(ordered[start : start + _KEYS_AT_ONCE]) for start in range(0, len(ordered), _KEYS_AT_ONCE))
+
+
+def in_batches(items: Iterable[T], size_of: Callable[[T], int], limit: int) -> Iterator[list[T]]:
+    """Each within the limit, unless it is a single item."""
+    batch: list[T] = []
+    total = 0
+    for item in items:
+        size = size_of(item)
+        if batch and total + size > limit:
+            yield batch
+            batch, total = [], 0
+        batch.append(item)
+        total += size
+    if batch:
+        yield batch
+
+
+def _connect(address: Address) -> Client:
+    if address.folder:
+        try:
+            return clickhouse_connect.get_client(interface="chdb", path=address.folder, settings=_SETTINGS)
+        except (ImportError, ClickHouseError) as error:
+            raise ConfigError(f"cannot open {address}: {error}") from None
+    return clickhouse_connect.get_client(
+        interface="https" if address.secure else "http",
+        host=address.host,
+        port=address.port,
+        username=address.user,
+        password=address.password,
+        settings=_SETTINGS,
+        pool_mgr=httputil.get_pool_manager(maxsize=72, ca_cert=address.options.ca_file),  # one for each thread
+        autogenerate_session_id=False,  # a session takes one query at a time
+        connect_timeout=3,
+        send_receive_timeout=MAX_QUERY_S + 15,
+        client_name="otel-feedback",
+    )

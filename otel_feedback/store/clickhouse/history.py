@@ -1,0 +1,102 @@
+"""The stored states of one feedback id.
+
+Left to itself ClickHouse would keep one row, and no single version number can say which: one writer may hold the
+later vote and another the later review. So every state is a row of its own, and readers merge them.
+"""
+
+from collections.abc import Iterable
+from functools import reduce
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+from xxhash import xxh3_64_intdigest
+
+from otel_feedback.model.entry import Entry, merge
+
+_encode = msgspec.json.Encoder().encode
+decode_entry = msgspec.json.Decoder(Entry).decode
+
+
+class State(msgspec.Struct, gc=False):
+    entry: Entry
+    body: bytes
+    generation: int  # rises when derived context is worked out anew, which may also make it smaller
+    digest: int
+    saved: bool = False
+
+
+class Receipt(msgspec.Struct, frozen=True, order=True, gc=False):
+    """A state reached the change feed and the query table, and was checked against racing writes."""
+
+    seq: int
+    digest: int
+    covers: frozenset[int]  # the digests of the states that it made obsolete
+
+
+def new_state(entry: Entry, generation: int = 0) -> State:
+    body = _encode(entry)
+    return State(entry, body, generation, xxh3_64_intdigest(body, generation))
+
+
+class History:
+    __slots__ = ("current", "owner", "receipt", "states")
+
+    def __init__(self, owner: int, states: Iterable[State], receipt: Receipt | None = None) -> None:
+        self.owner, self.receipt = owner, receipt
+        self.states = {state.digest: state for state in states}
+        joined = _join([*self.states.values()])
+        self.current = self.states.setdefault(joined.digest, joined)
+
+    @property
+    def is_settled(self) -> bool:
+        """If not, its writer is still at work or has died, and any other writer may finish the job."""
+        receipt = self.receipt
+        if receipt is None or receipt.digest != self.current.digest:
+            return False
+        return self.states.keys() - receipt.covers == {receipt.digest}
+
+    def after(self, entry: Entry) -> "History":
+        current = self.current
+        state = new_state(entry, current.generation + (entry.derived != current.entry.derived))
+        return History(self.owner, [state, *(s for s in self.states.values() if s.saved)], self.receipt)
+
+    def union(self, other: "History") -> "History":
+        receipt = max(filter(None, (self.receipt, other.receipt)), default=None)
+        return History(self.owner, [*self.states.values(), *other.states.values()], receipt)
+
+    def receipt_at(self, seq: int) -> Receipt:
+        return Receipt(seq, self.current.digest, frozenset(self.states.keys() - {self.current.digest}))
+
+
+def read_histories(rows: Iterable[Any]) -> dict[str, History]:
+    """From rows of (owner, digest, generation, body, seq, covers). Ids that share a key are told apart here."""
+    states: dict[tuple[int, int], State] = {}
+    found: dict[str, tuple[int, list[State], list[Receipt]]] = {}
+    for owner, digest, generation, body, seq, covers in rows:
+        state = states.get((owner, digest)) or State(decode_entry(body), body, generation, digest, saved=True)
+        states[owner, digest] = state
+        _, own, receipts = found.setdefault(state.entry.id, (owner, [], []))
+        own.append(state)
+        if seq:
+            receipts.append(Receipt(seq, digest, frozenset(covers)))
+    return {key: History(owner, own, max(receipts, default=None)) for key, (owner, own, receipts) in found.items()}
+
+
+def _join(states: list[State]) -> State:
+    """`merge`, but for context derived here: there the later derivation stands, as it does in one process."""
+    if len(states) == 1:
+        return states[0]
+    # Writes that differ only in the order of metadata keys tie, and all readers must pick the same one.
+    states.sort(key=lambda state: _encode(replace(state.entry, review=None)))
+    merged = reduce(merge, (state.entry for state in states))
+    write = _as_sent(merged)
+    derived = [s for s in states if s.entry.derived and not s.entry.derived.imported and _as_sent(s.entry) == write]
+    if derived:
+        latest = max(state.generation for state in derived)
+        merged = replace(merged, derived=reduce(merge, (s.entry for s in derived if s.generation == latest)).derived)
+    return new_state(merged, max(state.generation for state in states))
+
+
+def _as_sent(entry: Entry) -> Entry:
+    return replace(entry, derived=None, review=None)

@@ -1,0 +1,72 @@
+"""Finishing what writers left half done, and removing from disk what is only hidden.
+
+Every server runs it. All its steps can be repeated, so it needs no leader.
+"""
+
+from collections.abc import Callable
+
+from otel_feedback.store.base import Settle
+from otel_feedback.store.clickhouse import deletions, rows
+from otel_feedback.store.clickhouse.commit import commit, retry_deletion
+from otel_feedback.store.clickhouse.database import STAMP_SHIFT, Database
+from otel_feedback.store.clickhouse.schema import OWN_PARTS
+from otel_feedback.store.clickhouse.transaction import BufferedTransaction
+
+PERIOD_S = 15
+OWN_TENANT, OWN_SPACE = "", "store"
+
+_GRACE_S = 10  # a writer this recent is taken to be still at work
+_OVERLAP_S = 300  # a row carries the time when its insert began
+_OWNERS_AT_ONCE = 2000
+_PURGED = "purged"
+
+
+class Reconciler:
+    def __init__(self, db: Database, begin: Callable[[str], BufferedTransaction], settle: Settle) -> None:
+        self._db, self._begin, self._settle = db, begin, settle
+        self._swept_s = 0
+
+    def tick(self, grace_s: int = _GRACE_S) -> None:
+        now_ms, own = self._db.now_ms(), self._begin(OWN_TENANT)
+        now_s, purged_s = now_ms // 1000, int(own.notes(OWN_SPACE, [_PURGED]).get(_PURGED, 0))
+        for tenant, stamp, body in deletions.unapplied(self._db, (now_ms + 1 - grace_s * 1000) << STAMP_SHIFT):
+            retry_deletion(self._begin(tenant), stamp, body, self._settle)
+        if self._sweep(max(self._swept_s, purged_s, _OVERLAP_S) - _OVERLAP_S, now_s - grace_s):
+            self._swept_s = now_s
+            if now_s - purged_s >= self._db.address.options.purge_s and not self._is_purging():
+                self._purge(max(purged_s - _OVERLAP_S, 0), now_s)
+                rows.save_notes(own, {OWN_SPACE: {_PURGED: b"%d" % now_s}})
+
+    def _sweep(self, since_s: int, until_s: int) -> bool:
+        """Settle the ids with a state that no receipt accounts for. False if there may be more."""
+        found = self._db.rows(
+            f"SELECT tenant, owner FROM entries WHERE written >= toDateTime({since_s}) AND key = owner "
+            f"GROUP BY tenant, owner HAVING max(written) <= toDateTime({until_s}) AND (max(seq) = 0 "
+            "OR NOT hasAll(argMax(arrayPushBack(covers, digest), seq), groupArray(digest))) "
+            f"LIMIT {_OWNERS_AT_ONCE}"
+        )
+        for tenant in {tenant for tenant, _ in found}:
+            tx = self._begin(tenant)
+            tx.load(owner for own, owner in found if own == tenant)
+            commit(tx, self._settle)
+        return len(found) < _OWNERS_AT_ONCE
+
+    def _is_purging(self) -> bool:
+        return bool(self._db.rows("SELECT 1 FROM system.mutations WHERE database = currentDatabase() AND NOT is_done"))
+
+    def _purge(self, since_s: int, until_s: int) -> None:
+        """Mutations are durable, so ClickHouse finishes them whatever becomes of this server."""
+        db = self._db
+        covered = (
+            f"SELECT owner, arrayJoin(covers) FROM `{db.address.database}`.entries "
+            f"WHERE written BETWEEN toDateTime({since_s}) AND toDateTime({until_s})"
+        )
+        if db.rows(f"{covered} LIMIT 1"):
+            for table in "feedback", "changes", "entries":
+                db.run(f"ALTER TABLE {table} DELETE WHERE (owner, digest) IN ({covered})")
+        for (table,) in db.rows(f"SELECT DISTINCT table {OWN_PARTS} AND has_lightweight_delete"):
+            db.run(f"ALTER TABLE {table} APPLY DELETED MASK")
+        # An erasure's note names the person until it is dropped.
+        if db.rows("SELECT 1 FROM notes WHERE dropped LIMIT 1"):
+            db.run("OPTIMIZE TABLE notes FINAL SETTINGS optimize_throw_if_noop = 1")
+            db.run(f"ALTER TABLE notes DELETE WHERE dropped AND written < toDateTime({until_s - _OVERLAP_S})")

@@ -1,0 +1,157 @@
+"""Inserting and removing one tenant's rows. What order makes that safe is left to `commit`."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from otel_feedback.model.filters import text_of
+from otel_feedback.model.limits import MIB
+from otel_feedback.model.record import as_text
+from otel_feedback.model.spans import TraceChunk
+from otel_feedback.model.times import to_ms
+from otel_feedback.store.base import Change
+from otel_feedback.store.clickhouse import schema
+from otel_feedback.store.clickhouse.database import STAMP_SHIFT, in_batches, listed
+from otel_feedback.store.clickhouse.history import History, Receipt
+from otel_feedback.store.clickhouse.reader import MINE, ClickHouseReader
+
+_INSERT_BYTES = 8 * MIB  # so that one fits in the settle window
+_ROW_BYTES = 1024  # what a chunk is counted as, beside its data
+_NO_RECORD = (0, False, None, [], {}, "", *[None] * len(schema.TEXT_COLUMNS))
+
+
+class Publication(NamedTuple):
+    history: History
+    seq: int
+    changed_ms: int
+
+
+class ChunkRow(NamedTuple):
+    chunk: int
+    arrived_ms: int
+    trace_id: str
+    start_ns: int
+    pointers: Sequence[int]
+    message_ids: Sequence[str]
+    data: bytes
+
+
+def save_states(reader: ClickHouseReader, histories: Iterable[History]) -> None:
+    """The current ones, each with the rows by which its trace and message find it."""
+    rows: list[Any] = []
+    for history in histories:
+        state, owner = history.current, history.owner
+        if not state.saved:
+            rows.append((reader.tenant, owner, owner, state.digest, state.generation, state.body, 0, []))
+            for key_of, text in (
+                (reader.keys.trace, state.entry.trace_id),
+                (reader.keys.message, state.entry.message_id),
+            ):
+                if text:
+                    rows.append((reader.tenant, key_of(text), owner, state.digest, 0, b"", 0, []))
+    reader.db.insert("entries", schema.ENTRIES, rows)
+
+
+def publish(reader: ClickHouseReader, publications: Sequence[Publication]) -> None:
+    """The query table first, so that whatever the feed shows is there too."""
+    records: list[Any] = []
+    changes: list[Any] = []
+    for history, seq, changed_ms in publications:
+        state = history.current
+        records += ((reader.tenant, ts, history.owner, seq, *rest) for ts, rest in _record_rows(history))
+        deleted = state.entry.sent is None
+        changes.append((reader.tenant, seq, changed_ms, history.owner, state.digest, deleted, len(state.body)))
+    reader.db.insert("feedback", schema.FEEDBACK, records)
+    reader.db.insert("changes", schema.CHANGES, changes)
+
+
+def save_receipts(reader: ClickHouseReader, receipts: Iterable[tuple[History, Receipt]]) -> None:
+    """A receipt repeats its state, since ClickHouse keeps it in that row's place."""
+    rows = [
+        (reader.tenant, h.owner, h.owner, r.digest, h.current.generation, h.current.body, r.seq, [*r.covers])
+        for h, r in receipts
+    ]
+    reader.db.insert("entries", schema.ENTRIES, rows)
+
+
+def forget(reader: ClickHouseReader, deletions: Sequence[Change]) -> None:
+    """Only those whose older states are purged already: no moment may show one of them without its deletion."""
+    histories = reader.histories(reader.keys.id.many(change.entry.id for change in deletions))
+    spent = [
+        history
+        for change in deletions
+        if (history := histories.get(change.entry.id))
+        and len(history.states) == 1
+        and history.current.entry == change.entry
+    ]
+    if spent:
+        owners, last = listed(h.owner for h in spent), max(change.seq for change in deletions)
+        for table, condition in (
+            ("feedback", f"owner IN {owners} AND seq <= {last}"),
+            ("entries", f"key IN {owners} AND digest IN {listed(h.current.digest for h in spent)}"),
+            ("changes", f"owner IN {owners} AND seq <= {last}"),
+        ):
+            reader.db.run(f"DELETE FROM {table} WHERE {MINE} AND {condition}", reader.parameters())
+
+
+def add_chunks(reader: ClickHouseReader, chunks: Sequence[TraceChunk]) -> None:
+    def row(stamp: int, chunk: TraceChunk) -> ChunkRow:
+        pointers = reader.keys.message.many(chunk.message_ids) + reader.keys.thread.many(chunk.thread_ids)
+        start = chunk.start_unix_nano
+        return ChunkRow(stamp, stamp >> STAMP_SHIFT, chunk.trace_id, start, pointers, chunk.message_ids, chunk.data)
+
+    def add(batch: list[TraceChunk]) -> None:
+        reader.db.in_window(len(batch), lambda stamps: save_chunks(reader, map(row, stamps, batch)))
+
+    for batch in in_batches(chunks, lambda chunk: len(chunk.data) + _ROW_BYTES, _INSERT_BYTES):
+        add(batch)
+
+
+def save_chunks(reader: ClickHouseReader, chunks: Iterable[ChunkRow]) -> None:
+    rows: list[Any] = []
+    for chunk in chunks:
+        pointer: tuple[Any, ...] = (*chunk[:4], [], [], b"")
+        rows.append((reader.tenant, "chunk", reader.keys.trace(chunk.trace_id), *chunk))
+        rows.append((reader.tenant, "arrival", chunk.arrived_ms, *pointer))
+        rows += ((reader.tenant, "pointer", key, *pointer) for key in chunk.pointers)
+    reader.db.insert("spans", schema.SPANS, rows)
+
+
+def find_chunks(reader: ClickHouseReader, trace_ids: Collection[str], through: int) -> list[ChunkRow]:
+    select, keys = f"SELECT {', '.join(ChunkRow._fields)} FROM spans", reader.keys.trace.many(trace_ids)
+    rows = map(ChunkRow._make, reader.by_keys(select, keys, f"kind = 'chunk' AND chunk <= {through}"))
+    return [row for row in rows if row.trace_id in trace_ids]
+
+
+def remove_chunks(reader: ClickHouseReader, chunks: Sequence[ChunkRow]) -> None:
+    """A lightweight delete, which returns once the rows are hidden on every replica."""
+    if chunks:
+        keys = {key for c in chunks for key in (reader.keys.trace(c.trace_id), c.arrived_ms, *c.pointers)}
+        times = [chunk.arrived_ms for chunk in chunks]
+        reader.db.run(
+            f"DELETE FROM spans WHERE {MINE} AND arrived_ms BETWEEN {min(times)} AND {max(times)} "
+            f"AND key IN {listed(keys)} AND chunk IN {listed(chunk.chunk for chunk in chunks)}",
+            reader.parameters(),
+        )
+
+
+def save_notes(reader: ClickHouseReader, spaces: Mapping[str, Mapping[str, bytes | None]]) -> None:
+    rows = [
+        (reader.tenant, space, key, value or b"", value is None)
+        for space, notes in spaces.items()
+        for key, value in notes.items()
+    ]
+    reader.db.insert("notes", schema.NOTES, rows)
+
+
+def _record_rows(history: History) -> Iterator[tuple[int, tuple[Any, ...]]]:
+    """The table is in order of time, so an empty row must replace the record at each time that it no longer has."""
+    times = {to_ms(state.entry.sent.timestamp) for state in history.states.values() if state.entry.sent}
+    if history.current.entry.sent:
+        record = history.current.entry.record()
+        number = None if isinstance(record.value, str) else record.value + 0.0  # which also makes -0.0 zero
+        metadata = {key: text for key, value in (record.metadata or {}).items() if (text := as_text(value)) is not None}
+        tags, folded = [*dict.fromkeys(record.tags or ())], (record.comment or "").casefold()
+        texts = (text_of(record, name) for name in schema.TEXT_COLUMNS)
+        times.remove(ts := to_ms(record.timestamp))
+        yield ts, (history.current.digest, True, number, tags, metadata, folded, *texts)
+    yield from ((ts, _NO_RECORD) for ts in times)

@@ -1,0 +1,91 @@
+"""A ClickHouse database, shared by any number of servers."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TypeVar
+
+from otel_feedback.errors import ConfigError, Unavailable
+from otel_feedback.periodic import run_periodically
+from otel_feedback.store.base import Settle, Table, Transaction
+from otel_feedback.store.clickhouse import schema
+from otel_feedback.store.clickhouse.address import Address
+from otel_feedback.store.clickhouse.batching import Batcher
+from otel_feedback.store.clickhouse.commit import commit
+from otel_feedback.store.clickhouse.database import Database
+from otel_feedback.store.clickhouse.migration import is_unfinished
+from otel_feedback.store.clickhouse.reader import ClickHouseReader
+from otel_feedback.store.clickhouse.reconciler import OWN_TENANT, PERIOD_S, Reconciler
+from otel_feedback.store.clickhouse.table import ClickHouseTable, Outdated
+from otel_feedback.store.clickhouse.transaction import BufferedTransaction
+
+T = TypeVar("T")
+
+_QUERY_ATTEMPTS = 3
+
+
+class ClickHouseStore:
+    def __init__(self, address: Address) -> None:
+        with ExitStack() as opened:
+            self.db = Database(address)
+            opened.callback(self.db.close)
+            self.secret = schema.prepare(self.db)
+            if is_unfinished(self.db, self.secret):
+                raise ConfigError(f"a migration into {address} is unfinished; run otel-feedback migrate again")
+            opened.pop_all()
+        self.settle_s = address.options.settle_ms / 1000
+        self._settle: Settle = lambda tx, entries, chunks: None
+        self._batcher = Batcher(lambda tx: commit(tx, self._settle), address.options.batch_ms / 1000)
+        self.reconciler = Reconciler(self.db, self._begin, lambda *step: self._settle(*step))
+        self._closing = threading.Event()
+        period_s = min(PERIOD_S, address.options.purge_s)
+        self._thread = run_periodically("reconciling", self.reconciler.tick, period_s, self._closing)
+
+    def settle_with(self, settle: Settle) -> None:
+        self._settle = settle
+
+    @contextmanager
+    def read(self, tenant: str) -> Iterator[ClickHouseReader]:
+        yield ClickHouseReader(self.db, self.secret, tenant)
+
+    def query(self, tenant: str, work: Callable[[Table], T]) -> T:
+        for _ in range(_QUERY_ATTEMPTS):
+            try:
+                return work(ClickHouseTable(ClickHouseReader(self.db, self.secret, tenant)))
+            except Outdated:
+                continue
+        raise Unavailable("the feedback kept changing during the query; try again")
+
+    def write(self, tenant: str, work: Callable[[Transaction], T]) -> T:
+        """Work runs side by side even within one server: settling covers that race like any other."""
+        tx = self._begin(tenant)
+        result = work(tx)
+        if tx.doomed_traces or tx.forgotten:  # a lightweight delete may be slow, and votes must not wait for it
+            commit(tx, self._settle)
+        elif tx.has_writes():
+            self._batcher.commit(tx)
+        return result
+
+    def tenants(self) -> list[str]:
+        each = " UNION ALL ".join(f"SELECT DISTINCT tenant FROM {table}" for table in ("changes", "spans", "notes"))
+        return sorted({tenant for (tenant,) in self.db.rows(each)} - {OWN_TENANT})
+
+    def size_bytes(self) -> int:
+        return int(self.db.value(f"SELECT sum(bytes_on_disk) {schema.OWN_PARTS}"))
+
+    def check(self) -> None:
+        address = self.db.address
+        self.db.value("SELECT version FROM origin")
+        if address.options.cluster:
+            needed = "total_replicas" if address.options.quorum == "all" else "intDiv(total_replicas, 2) + 1"
+            ours = "FROM system.replicas WHERE database = currentDatabase() AND table = 'entries'"
+            if self.db.rows(f"SELECT 1 {ours} AND (is_readonly OR active_replicas < {needed})"):
+                raise Unavailable(f"{address} is read-only or lacks its quorum")
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join()
+        self.db.close()
+
+    def _begin(self, tenant: str) -> BufferedTransaction:
+        return BufferedTransaction(self.db, self.secret, tenant)

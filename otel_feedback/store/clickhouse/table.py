@@ -1,0 +1,106 @@
+"""The table that queries are built on."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from otel_feedback.errors import InvalidInput
+from otel_feedback.model.limits import MAX_QUERY_S, MIB
+from otel_feedback.store.base import Change, Dialect, Dimension
+from otel_feedback.store.clickhouse.database import STAMP_SHIFT, Refused
+from otel_feedback.store.clickhouse.reader import MINE, ClickHouseReader
+
+_LIMITS = {"max_execution_time": MAX_QUERY_S, "max_result_bytes": 256 * MIB}
+_PAST_LIMITS = ("TIMEOUT_EXCEEDED", "TOO_SLOW", "TOO_MANY_ROWS_OR_BYTES")
+
+
+class Outdated(Exception):
+    """A state that the query found was purged before it could be fetched."""
+
+
+class ClickHouseTable:
+    """It holds every acknowledged write, and so also changes that are past the reader's head."""
+
+    dialect = Dialect(
+        divide="intDiv({0}, {1})",
+        last="argMax(number, ts)",
+        quantiles="quantilesExactInclusive({0})(number)",
+        witness="NULL",
+    )
+    source = "feedback FINAL"  # a changed vote counts once, merged or not
+    scope = f"{MINE} AND live"
+
+    def __init__(self, reader: ClickHouseReader) -> None:
+        self.reader = reader
+        self._bound = reader.parameters()
+        self._ranges: dict[str, tuple[float, float] | None] = {}
+        self._metadata_keys: dict[str, str] = {}
+
+    def equals(self, field: str, texts: Sequence[str | None]) -> str:
+        given = self._bound.one_of(field, [text for text in texts if text is not None])
+        return f"({field} IS NULL OR {given})" if None in texts else given
+
+    def has_tag(self, tag: str) -> str:
+        return f"has(tags, {self._bound.text(tag)})"
+
+    def has_metadata(self, key: str, text: str | None) -> str:
+        value = self._metadata(key)
+        return f"{value} IS NOT NULL" if text is None else f"{value} = {self._bound.text(text)}"
+
+    def comment_contains(self, folded: str) -> str:
+        """Python folded the stored comment too: ClickHouse's own rules differ."""
+        return f"position(folded, {self._bound.text(folded)}) > 0" if folded else "folded != ''"
+
+    def group_key(self, dimension: Dimension, alias: str) -> tuple[str, str]:
+        if dimension.field == "tags":
+            return alias, f"LEFT ARRAY JOIN CAST(tags, 'Array(Nullable(String))') AS {alias}"
+        return dimension.field if dimension.key is None else self._metadata(dimension.key), ""
+
+    def labels(self, dimension: Dimension, keys: Sequence[Any], witnesses: Sequence[Any]) -> list[str | None]:
+        return list(keys)
+
+    def number_range(self, feedback_type: str) -> tuple[float, float] | None:
+        if feedback_type not in self._ranges:
+            self._ranges[feedback_type] = self._number_range(feedback_type)
+        return self._ranges[feedback_type]
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        try:
+            return self.reader.db.rows(sql, self._bound, **_LIMITS)
+        except Refused as error:
+            if error.name not in _PAST_LIMITS:
+                raise
+            message = f"the query needs more than {MAX_QUERY_S} s or too much memory; narrow it"
+            raise InvalidInput(message, "filters") from None
+
+    def fetch(self, refs: Sequence[Any]) -> list[Change]:
+        """Each in the state that the query saw."""
+        histories = self.reader.histories(owner for owner, _, _ in refs).values()
+        entries = {(h.owner, digest): state.entry for h in histories for digest, state in h.states.items()}
+        if any((owner, digest) not in entries for owner, digest, _ in refs):
+            raise Outdated
+        return [Change(seq, seq >> STAMP_SHIFT, entries[owner, digest]) for owner, digest, seq in refs]
+
+    def _metadata(self, key: str) -> str:
+        if key not in self._metadata_keys:
+            self._metadata_keys[key] = self._bound.text(key)
+        return "if(mapContains(metadata, {0}), metadata[{0}], NULL)".format(self._metadata_keys[key])
+
+    def _number_range(self, feedback_type: str) -> tuple[float, float] | None:
+        """It spans all time, where FINAL is dear. So find the extremes without, and check that they still stand."""
+        if feedback_type not in self._extremes:
+            return None
+        low, high, low_ts, high_ts = self._extremes[feedback_type]
+        of_type = self.equals("feedback_type", [feedback_type])
+        sql = f"SELECT min(number), max(number) FROM {self.source} WHERE {self.scope} AND {of_type}"
+        if self.rows(f"{sql} AND ts IN ({low_ts}, {high_ts})") != [(low, high)]:
+            [(low, high)] = self.rows(sql)
+        return None if low is None else (low, high)
+
+    @cached_property
+    def _extremes(self) -> dict[str, tuple[Any, ...]]:
+        rows = self.rows(
+            "SELECT feedback_type, min(number), max(number), argMin(ts, number), argMax(ts, number) "
+            f"FROM feedback WHERE {MINE} AND number IS NOT NULL GROUP BY feedback_type"
+        )
+        return {row[0]: row[1:] for row in rows}
