@@ -103,6 +103,7 @@ class _Erasure:
 
     def _erase_traces(self) -> None:
         """Spans are stored opaque, so every trace is looked at."""
+        self._core.stopping.wait(self._core.store.settle_s)  # until the last to be acknowledged are among the arrivals
         before_ms, steps = self._progress.at_ns // NS_PER_MS + _CLOCK_MARGIN_MS, 0
         while True:
             self._core.check_running()

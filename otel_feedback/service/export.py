@@ -5,6 +5,7 @@ import io
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -18,6 +19,7 @@ from otel_feedback.model.transfer import ExportFormat, to_line
 from otel_feedback.service import listing
 from otel_feedback.service.core import Core
 from otel_feedback.service.dataset import examples
+from otel_feedback.store.base import Change
 
 _AT_ONCE = 1000
 _EXAMPLES_AT_ONCE = 50  # each holds a conversation
@@ -52,9 +54,7 @@ def _each_once(core: Core, tenant: str, conditions: Filter) -> Iterator[list[Ent
         head = reader.head()
     with closing(sqlite3.connect("", check_same_thread=False)) as given:
         given.execute("CREATE TABLE given (id BLOB)")
-        cursor, has_more = 0, True
-        while has_more:
-            changes, has_more, cursor = listing.changes(core, tenant, conditions, cursor, _AT_ONCE)
+        for changes in _feed(core, tenant, conditions):
             found = {xxh3_128_digest(change.entry.id.encode()): change.entry for change in changes}
             if changes and changes[-1].seq > head:
                 given.execute("CREATE INDEX IF NOT EXISTS by_id ON given (id)")
@@ -63,6 +63,20 @@ def _each_once(core: Core, tenant: str, conditions: Filter) -> Iterator[list[Ent
                     del found[key]
             given.executemany("INSERT INTO given VALUES (?)", zip(found))
             yield list(found.values())
+
+
+def _feed(core: Core, tenant: str, conditions: Filter) -> Iterator[list[Change]]:
+    cursor, has_more = 0, True
+    while has_more:
+        changes, has_more, cursor = listing.changes(core, tenant, conditions, cursor, _AT_ONCE)
+        yield changes
+    # A shared store's head stays behind its latest writes, which belong in an export too.
+    has_more = core.store.settle_s > 0
+    while has_more:
+        latest = partial(listing.visible_changes, conditions=conditions, after=cursor, limit=_AT_ONCE)
+        changes = core.store.query(tenant, latest)
+        has_more, cursor = len(changes) == _AT_ONCE, changes[-1].seq if changes else cursor
+        yield changes
 
 
 def _csv(rows: Iterable[Sequence[Any]]) -> bytes:

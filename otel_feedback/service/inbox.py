@@ -196,6 +196,6 @@ def _exchanges(records: list[Feedback], trace: StoredTrace | None) -> Iterator[E
 
 
 def _read_cursor(text: str) -> _Place:
-    if not re.fullmatch(r"\d{1,18}_\d{1,18}_\d{1,18}", text, re.A):
+    if not re.fullmatch(r"\d{1,18}_\d{1,18}_\d{1,19}", text, re.A):
         raise InvalidInput("not a cursor that this server gave out", "after")
     return _Place(*map(int, text.split("_")))

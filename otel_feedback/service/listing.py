@@ -72,10 +72,7 @@ def changes(core: Core, tenant: str, conditions: Filter, after: int, limit: int)
 
     def scan(table: Table) -> tuple[list[Change], bool, int]:
         head = table.reader.head()
-        live = sql.by_change(table, conditions, after=after, limit=limit + 1)
-        found = sorted([*live, *table.reader.deletions(after, limit + 1)], key=lambda change: change.seq)
-        # A store may show changes past its head, with earlier ones still to come between them.
-        found = [change for change in found if change.seq <= head]
+        found = [change for change in visible_changes(table, conditions, after, limit + 1) if change.seq <= head]
         return answer(found[:limit], len(found) > limit, head)
 
     with core.store.read(tenant) as reader:
@@ -85,6 +82,12 @@ def changes(core: Core, tenant: str, conditions: Filter, after: int, limit: int)
     if len(found) > limit or not nearby or nearby[-1].seq >= head:
         return answer(found[:limit], len(found) > limit, head)
     return answer(found, True, head) if not conditions else core.store.query(tenant, scan)
+
+
+def visible_changes(table: Table, conditions: Filter, after: int, limit: int) -> list[Change]:
+    """A store may show changes past its head, with earlier ones still to come between them."""
+    live = sql.by_change(table, conditions, after=after, limit=limit)
+    return sorted([*live, *table.reader.deletions(after, limit)], key=lambda change: change.seq)[:limit]
 
 
 def read_cursor(text: str) -> int:

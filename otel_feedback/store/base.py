@@ -33,7 +33,7 @@ class Reader(Protocol):
         """The next changes in order. Large records shorten the list; only an empty one means the end."""
 
     def deletions(self, after: int, limit: int) -> Sequence[Change]:
-        """The next changes that are deletions, in order."""
+        """The next changes that are deletions, in order. Like a `Table`, it may show some past the head."""
 
     def backlog(self, after: int) -> int:
         """How many changes follow."""
@@ -107,7 +107,7 @@ class Dialect(NamedTuple):
 
 
 class Table(Protocol):
-    """Live feedback as SQL, current as of `reader.head()`.
+    """Live feedback as SQL, current as of `reader.head()` or later.
 
     Columns: `ref` (for `fetch`), `seq`, `ts` (Unix milliseconds) and `number` (null for text feedback).
     Text is reached only through the methods, which return SQL and keep users' text out of it.
