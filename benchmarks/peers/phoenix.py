@@ -1,4 +1,4 @@
-"""Arize Phoenix on its SQLite store, for the work that it has a counterpart of: spans, one annotation, and an empty start.
+"""Arize Phoenix on SQLite, for the work that it has a counterpart of: spans, one annotation, and an empty start.
 
 It listens on all interfaces, so it runs with its client in a network namespace that has only loopback.
 """

@@ -8,6 +8,7 @@ import pytest
 from otel_feedback.model.record import FIELDS_BY_JSON_NAME
 from tests.api.calls import NOON, Poller, fill, ids, put, refused_field, review
 from tests.support import wire
+from tests.support.server import eventually
 
 
 def create(api, context_mode=None, **fields):
@@ -102,6 +103,21 @@ def test_feedback_on_a_trace_not_yet_stored_is_kept_and_linked_later(api):
     api.send("traces", wire.traces(*wire.agent_run(attributes=attributes)))
     record = api.get(early)
     assert (record["linkStatus"], record["entityVersionId"], record["metadata"]) == ("linked", "v7", None)
+
+
+def test_a_span_whose_ancestors_are_late_is_not_taken_for_the_root(api):
+    tool = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "search"}
+    api.send("traces", wire.traces(wire.span("b3" * 8, tool, parent=wire.ROOT_SPAN)))
+    key = api.create(traceId=wire.TRACE, spanId="b3" * 8)
+    assert [api.get(key)[name] for name in ("entityName", "rootEntityName")] == ["search", None]
+    api.send("traces", wire.traces(*wire.agent_run()))
+    assert [api.get(key)[name] for name in ("entityName", "rootEntityName")] == ["search", "helper"]
+
+
+def test_feedback_created_over_http_is_exported(start_server, server):
+    source = start_server(config={"exporters": {"otlp_http": {"endpoint": server.url}}}).api()
+    key = source.create(timestamp=NOON)
+    assert eventually(lambda: server.api().get(key))["timestamp"] == NOON
 
 
 def test_a_resent_create_changes_nothing_whoever_sends_it(api):
