@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime, tzinfo
 from itertools import chain, islice
 from typing import Any
@@ -11,14 +11,14 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import msgspec
 
 from otel_feedback.errors import InvalidInput
-from otel_feedback.model.cells import NUMBER_WITH_MARKS, cell_text, read_value
+from otel_feedback.model.cells import UNCLEAR_NUMBER, cell_text, read_value
 from otel_feedback.model.limits import MAX_REQUEST_BYTES
 from otel_feedback.model.record import FIELDS_BY_JSON_NAME
 
 Row = tuple[str, dict[str, Any] | InvalidInput]
 """Where in the file, and the fields there or what is wrong."""
 
-_HEADER_WITHIN_LINES = 20
+_HEADER_WITHIN_LINES = 20  # titles may stand above it
 _COLUMNS = {name.lower(): name for name in FIELDS_BY_JSON_NAME} | {
     "id": "feedbackId",
     "type": "feedbackType",
@@ -29,7 +29,7 @@ _WRONG_ENCODING = "the text is not in the expected encoding; name the right one 
 _ROUNDED_ID = re.compile(r"\d(?:[.,]\d+)?E\+\d+")
 
 
-def read_rows(lines: Iterator[str], suffix: str, timezone: str | None) -> Iterator[Row]:
+def read_rows(lines: Iterator[str], suffix: str, timezone: str | None, ignored: Collection[str]) -> Iterator[Row]:
     head = list(islice(lines, _HEADER_WITHIN_LINES))
     written, lines = [line.strip() for line in head if line.strip()], chain(head, lines)
     if not written:
@@ -40,7 +40,7 @@ def read_rows(lines: Iterator[str], suffix: str, timezone: str | None) -> Iterat
         return _json_rows(["".join(lines)], whole=True)
     if suffix in (".jsonl", ".ndjson", ".json") or written[0].startswith(("{", "[")):
         return _json_rows(lines)
-    return _csv_rows(head, lines, _zone(timezone))
+    return _csv_rows(head, lines, _zone(timezone), ignored)
 
 
 def _json_rows(lines: Iterable[str], whole: bool = False) -> Iterator[Row]:
@@ -67,9 +67,9 @@ def _object(found: object) -> dict[str, Any] | InvalidInput:
     return found if isinstance(found, dict) else InvalidInput("expected a JSON object")
 
 
-def _csv_rows(head: list[str], lines: Iterator[str], zone: tzinfo | None) -> Iterator[Row]:
+def _csv_rows(head: list[str], lines: Iterator[str], zone: tzinfo | None, ignored: Collection[str]) -> Iterator[Row]:
     csv.field_size_limit(MAX_REQUEST_BYTES)
-    skipped, delimiter, columns = _header(head)
+    skipped, delimiter, columns = _header(head, ignored)
     reader = csv.reader(islice(lines, skipped, None), delimiter=delimiter, skipinitialspace=True, strict=True)
     while True:
         first = skipped + reader.line_num + 1
@@ -86,30 +86,31 @@ def _csv_rows(head: list[str], lines: Iterator[str], zone: tzinfo | None) -> Ite
             yield place, InvalidInput(f"{error}; check the quotes")
 
 
-def _header(head: list[str]) -> tuple[int, str, list[str]]:
-    """The number of the header's line, its delimiter, and each column's field. Titles may stand above it."""
+def _header(head: list[str], ignored: Collection[str]) -> tuple[int, str, list[str | None]]:
+    """The number of the header's line, its delimiter, and each column's field, or None to skip it."""
     for number, line in enumerate(head, 1):
         for delimiter in ",;\t|":
             titles = [title.strip() for title in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
-            columns = [_COLUMNS.get(re.sub(r"[\s_-]", "", title.lower()), title) for title in titles]
+            columns = [None if t in ignored else _COLUMNS.get(re.sub(r"[\s_-]", "", t.lower()), t) for t in titles]
             if "feedbackType" in columns and "value" in columns:
                 for column in filter(None, columns):
                     if column not in FIELDS_BY_JSON_NAME and not column.startswith("metadata."):
-                        raise InvalidInput(f"{column!r} is no field; remove the column or name it 'metadata.{column}'")
+                        raise InvalidInput(f"{column!r} is no field; name it 'metadata.{column}' or use --skip-column")
                     if columns.count(column) > 1:
                         raise InvalidInput(f"there are two columns for {column}")
                 return number, delimiter, columns
     raise InvalidInput("expected JSON, or CSV whose header has the columns feedbackType and value")
 
 
-def _fields(columns: list[str], cells: list[str], zone: tzinfo | None) -> dict[str, Any]:
+def _fields(columns: list[str | None], cells: list[str], zone: tzinfo | None) -> dict[str, Any]:
     if _UNDECODED.search("".join(cells)):
         raise InvalidInput(_WRONG_ENCODING)
     fields: dict[str, Any] = {}
     metadata = {}
     for at, cell in enumerate(cells):
-        if cell and not cell.isspace():
-            if at >= len(columns) or not (column := columns[at]):
+        column = columns[at] if at < len(columns) else ""
+        if cell and not cell.isspace() and column is not None:
+            if not column:
                 raise InvalidInput(f"cell {at + 1} has no column; text that holds the delimiter needs quotes")
             if column.startswith("metadata."):
                 metadata[column.removeprefix("metadata.")] = cell.strip()
@@ -123,7 +124,7 @@ def _field(column: str, cell: str, zone: tzinfo | None) -> Any:
         return _time(cell, zone)
     if column == "value" and not cell.startswith("'"):
         value = read_value(cell)
-        if isinstance(value, str) and NUMBER_WITH_MARKS.fullmatch(value):
+        if isinstance(value, str) and UNCLEAR_NUMBER.fullmatch(value):
             raise InvalidInput(f"write {cell!r} as a plain number such as 4.5, or as text with ' before it", column)
         if not isinstance(value, str):
             return value

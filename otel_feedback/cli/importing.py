@@ -31,7 +31,7 @@ class Counts:
     rejected: int = 0
 
 
-def import_file(client: FeedbackClient, path: Path, encoding: str, timezone: str | None) -> Counts:
+def import_file(client: FeedbackClient, path: Path, encoding: str, timezone: str | None, ignored: list[str]) -> Counts:
     counts = Counts()
     try:
         source = sys.stdin.fileno() if str(path) == "-" else path
@@ -42,7 +42,7 @@ def import_file(client: FeedbackClient, path: Path, encoding: str, timezone: str
     with file, progress("Importing") as show, ThreadPoolExecutor(1) as sender:
         sending: Future[None] = sender.submit(lambda: None)
         try:
-            for batch in _batches(read_rows(file, path.suffix.lower(), timezone)):
+            for batch in _batches(read_rows(file, path.suffix.lower(), timezone, ignored)):
                 sending.result()
                 show(counts.changed + counts.unchanged + counts.rejected, None)
                 sending = sender.submit(_send, client, batch, counts)

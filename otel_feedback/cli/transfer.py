@@ -54,12 +54,15 @@ def import_feedback(
     timezone: Annotated[
         str | None, Option(metavar="ZONE", help="Of times in a CSV that have no offset, such as UTC or Europe/Paris.")
     ] = None,
+    skip_column: Annotated[list[str] | None, Option(metavar="TITLE", help="Leave this column of a CSV out.")] = None,
     as_json: Json = False,
 ) -> None:
     """Read an export, or plain records. Bad lines are named and skipped; a second run changes nothing."""
     from otel_feedback.cli.importing import import_file
 
-    counts = import_file(client, file, encoding, timezone)
+    counts = import_file(client, file, encoding, timezone, skip_column or [])
+    if not (counts.changed or counts.unchanged or counts.rejected):
+        note("The file holds no records.")
     if as_json:
         print_json(counts)
     else:

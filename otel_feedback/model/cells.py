@@ -11,12 +11,13 @@ from otel_feedback.model.validation import normal_value
 _FIRST = ("feedbackId", "timestamp", "feedbackType", "value", "comment", "feedbackUserId", "reviewStatus")
 COLUMNS = (*_FIRST, *(name for name in FIELDS_BY_JSON_NAME if name not in (*_FIRST, "source")))
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.A)
-NUMBER_WITH_MARKS = re.compile(r"[-+−]?\d+(?:[,\s'’.]\d+)*\s?%?")  # such as 4,5 or 80%
+UNCLEAR_NUMBER = re.compile(r"[-+−($€£¥]*+\d[-\d,.，．\s'’/%)$€£¥]*+|#(?:N/A|[A-Z/0]++[!?])|-?(?:nan|inf)", re.I)
+"""Meant as a number, but not a plain one: 4,5 or 80% or (1), or a spreadsheet's error."""
 _THUMBS = {"true": 1, "false": -1}
 
 # Text that already looks escaped is escaped again, so that reading can undo exactly one apostrophe.
 _FORMULA = re.compile(r"'*(?:[\t\r\n]|[\s\x00]*[-=+@＝＋－＠])")
-_NOT_TEXT = re.compile(rf"'*+\s*+(?:{_NUMBER.pattern}|{NUMBER_WITH_MARKS.pattern}|true|false|)\s*+", re.I)
+_NOT_TEXT = re.compile(rf"'*+\s*+(?:{_NUMBER.pattern}|{UNCLEAR_NUMBER.pattern}|true|false|)\s*+", re.I)
 
 
 def to_cells(record: Feedback) -> list[Any]:
@@ -31,7 +32,7 @@ def cell_text(column: str, cell: str) -> str:
 
 def read_value(text: str) -> Value:
     """A value as people type it: a number, true or false, or else text."""
-    bare = text.strip()
+    bare = text.strip().replace("−", "-")
     return normal_value(float(bare)) if _NUMBER.fullmatch(bare) else _THUMBS.get(bare.lower(), text)
 
 
@@ -42,4 +43,4 @@ def _cell(column: str, value: Any) -> Any:
 
 
 def _needs_escape(column: str, text: str) -> bool:
-    return bool(_FORMULA.match(text) or (column == "value" and _NOT_TEXT.fullmatch(text)))
+    return bool(_FORMULA.match(text) or (column == "value" and _NOT_TEXT.fullmatch(text.replace("−", "-"))))

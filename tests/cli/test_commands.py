@@ -12,6 +12,7 @@ from scripts import generate_cli_reference
 from tests.support import wire
 from tests.support.cli import Cli
 from tests.support.docs import code_blocks, run_example
+from tests.support.tools import require
 
 HOSTILE = "[bold]x[/bold] \x1b]0;title\x07 \x9b31m \u202e\nnext"
 
@@ -157,3 +158,12 @@ def test_the_manuals_first_example_runs(cli, api, tmp_path):
     printed = run_example(code_blocks("docs/cli.md", "sh")[0], "sh", api.server, env=env, cwd=tmp_path)
     assert "Wrong city" in printed
     assert "0 imported, 1 unchanged" in printed
+
+
+def test_a_private_certificate_is_trusted_only_when_named(start_server, tmp_path):
+    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", cert]
+    subprocess.run([require("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject], check=True)
+    cli = Cli(start_server(config={"tls": {"cert_file": str(cert), "key_file": str(key)}}).api())
+    assert "is not trusted" in cli("list", status=1).stderr
+    assert "No feedback" in cli("list", "--ca-file", cert).stderr

@@ -82,7 +82,25 @@ def test_a_cut_export_fails_and_spares_the_earlier_file(server, tmp_path):
 
 
 def test_csv_holds_no_formula_and_reads_back(cli, api, new_api, tmp_path):
-    texts = ["=1+1", "+1", "-2", "@a", "\t=1", " =1", "'=1", "5", "4,5", "true", "'5", "", 'a,"b"\r\nc', "é"]
+    texts = [
+        "=1+1",
+        "+1",
+        "-2",
+        "@a",
+        "\t=1",
+        " =1",
+        "'=1",
+        "5",
+        "4,5",
+        "(1)",
+        "−1e3",
+        "#N/A",
+        "true",
+        "'5",
+        "",
+        'a,"b"\r\nc',
+        "é",
+    ]
     for text in texts:
         api.create(value=text, comment=text or None, tags=[text], metadata={"k": text})
     api.create(value=-1.5)
@@ -180,3 +198,5 @@ def test_a_spreadsheets_csv_imports_without_guessing(cli, api, tmp_path):
     ]
     assert api.get("d")["value"] == -1
     assert "'notes' is no field" in cli("import", "-", input="type,value,notes\n", status=1).stderr
+    cli("import", "-", "--skip-column", "notes", input="id,type,value,notes\ne,thumbs,−1,private\n")
+    assert api.get("e")["value"] == -1
