@@ -29,8 +29,8 @@ def erase(
     within = f" in {printable(organization)}" if organization else ""
     print(f"Erased     {printable(user)}{within}")
     print(f"At         {printable(receipt.erased_at)}")
-    print(f"Feedback   {receipt.feedback}")
-    print(f"Traces     {receipt.traces}")
+    print(f"Feedback   {receipt.feedback_deleted}")
+    print(f"Traces     {receipt.traces_deleted}")
     if receipt.destinations:
         print(f"Copies     may remain at {printable(', '.join(receipt.destinations))}; erase them there too")
     else:

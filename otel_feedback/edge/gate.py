@@ -1,6 +1,7 @@
 """Back-pressure: a bound on the work under way, and the threads that do it."""
 
 import asyncio
+import gc
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -25,6 +26,7 @@ class Gate:
         self._readers = ThreadPoolExecutor(32, "read")
         self._lock = threading.Lock()
         self._held_bytes = 0
+        self._failed_bytes = 0
         self.turned_away = 0
 
     def admit(self) -> "Admission":
@@ -45,20 +47,30 @@ class Gate:
                 raise Unavailable("the server is busy; try again shortly")
             self._held_bytes += size_bytes
 
+    def note_failure(self, size_bytes: int) -> None:
+        """An error's traceback keeps the request in a cycle, and the collector counts objects, not bytes."""
+        self._failed_bytes += size_bytes
+        if self._failed_bytes > MAX_REQUEST_BYTES // 2:
+            self._failed_bytes = 0
+            asyncio.get_running_loop().call_later(0.01, gc.collect)
+
 
 class Admission:
     """One request's share of the capacity, given back when its `with` block ends."""
 
     def __init__(self, gate: Gate) -> None:
-        self._gate, self._size_bytes = gate, 0
+        self._gate, self._size_bytes, self._asked_bytes = gate, 0, 0
 
     def __enter__(self) -> "Admission":
         self.grow(_BYTES_A_REQUEST)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
         self._gate.adjust(-self._size_bytes)
+        if failure:
+            self._gate.note_failure(self._asked_bytes)
 
     def grow(self, size_bytes: int) -> None:
-        self._gate.adjust(size_bytes, self._size_bytes + size_bytes <= _SMALL_BYTES)
+        self._asked_bytes = self._size_bytes + size_bytes
+        self._gate.adjust(size_bytes, self._asked_bytes <= _SMALL_BYTES)
         self._size_bytes += size_bytes

@@ -13,7 +13,7 @@ from otel_feedback.errors import FeedbackError, InvalidInput, Unavailable
 from otel_feedback.model.limits import MAX_STALL_S
 
 _OPEN_SERVICE = "/grpc.health.v1.Health/"
-_READS, _READS_A_CONNECTION = 6, 2
+_READS, _READS_A_CONNECTION = 4, 2
 _PROBE_S = 2
 
 
@@ -82,6 +82,6 @@ class Intake(grpc.aio.ServerInterceptor):
             await abort(context, Unavailable(f"the request did not arrive within {patience_s} s"))
         except FeedbackError as error:
             await abort(context, error)
-        if request is grpc.aio.EOF:  # type: ignore[attr-defined]
+        if request is grpc.aio.EOF:
             await abort(context, InvalidInput("the call brought no request that could be read"))
         return request

@@ -22,6 +22,6 @@ class Receipt(msgspec.Struct, rename="camel"):
     user_id: str
     organization_id: str | None
     erased_at: str
-    feedback: int  # records deleted
-    traces: int
+    feedback_deleted: int
+    traces_deleted: int
     destinations: list[str]  # the exporters whose destinations may hold copies of that feedback

@@ -11,13 +11,15 @@ from otel_feedback.api.grpc import add_feedback_service
 from otel_feedback.edge.context import Edge
 from otel_feedback.edge.grpc_intake import Intake
 from otel_feedback.errors import ConfigError
-from otel_feedback.model.limits import MAX_REQUEST_BYTES, MAX_STALL_S
+from otel_feedback.model.limits import MAX_REQUEST_BYTES, MAX_STALL_S, MIB
 from otel_feedback.receivers.grpc import add_otlp_services
 from otel_feedback.server.config import Tls
 
 _OPTIONS = [
     ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
     ("grpc.so_reuseport", 0),  # or a second server would silently take half the calls
+    ("grpc.http2.bdp_probe", 0),  # it would widen the window until calls that wait their turn are buffered whole
+    ("grpc.http2.max_frame_size", MIB),
     ("grpc.max_concurrent_streams", 256),
     ("grpc.server_handshake_timeout_ms", MAX_STALL_S * 1000),
     ("grpc.max_connection_idle_ms", 600_000),

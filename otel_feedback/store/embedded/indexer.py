@@ -1,6 +1,8 @@
 """Keeps the index open, current and sound, and takes queries to it one at a time."""
 
+import errno
 import logging
+import os
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
@@ -21,6 +23,7 @@ INDEX_FILE = "index.duckdb"
 
 _log = logging.getLogger(__name__)
 _DAMAGE = (StaleIndex, duckdb.Error)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # no damage, and a rebuild would fare no better
 
 
 class Indexer:
@@ -64,6 +67,8 @@ class Indexer:
             try:
                 return self._attempt(tenant, run)
             except _DAMAGE as error:
+                if any(os.strerror(number) in str(error) for number in _NO_ROOM):
+                    raise Unavailable("the query index has no room on the disk") from error
                 _log.warning("rebuilding the query index (%s)", type(error).__name__)
                 for file in self._path, self._path.with_name(f"{INDEX_FILE}.wal"):
                     file.unlink(missing_ok=True)

@@ -1,0 +1,176 @@
+"""Runs a mixed load through faults, and checks that nothing acknowledged is lost, doubled or brought back.
+
+python -m tests.operations.faults --kills 200
+"""
+
+import argparse
+import itertools
+import random
+import resource
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from tests.operations.load import Load
+from tests.operations.process import memory_mib
+from tests.support import wire
+from tests.support.server import Server, eventually
+
+_KILLS_A_CHECK = 20
+_MOST_GROWTH_MIB = 64
+
+
+@contextmanager
+def serving(folder):
+    server = Server(folder).start()
+    try:
+        yield server
+    finally:
+        server.kill()
+    assert "unexpected" not in server.log, server.log
+
+
+def advance(load, requests):
+    target = load.acknowledged + requests
+    eventually(lambda: load.acknowledged >= target, 300)
+
+
+def kills(folder, seed, count):
+    """Every other kill also harms the index."""
+    chance = random.Random(seed)
+    harms = itertools.cycle([_overwrite, None, _cut, None, Path.unlink, None])
+    with serving(folder) as server:
+        load = Load(server, seed)
+        for done in range(0, count, _KILLS_A_CHECK):
+            with load.running():
+                for harm in itertools.islice(harms, min(_KILLS_A_CHECK, count - done)):
+                    advance(load, chance.randint(1, 150))
+                    if harm:
+                        server.api().total()  # so that there is an index
+                    server.kill()
+                    if harm:
+                        harm(server.data / "index.duckdb")
+                    server.start()
+            yield f"{min(done + _KILLS_A_CHECK, count)} kills: {load.acknowledged} acknowledged requests, all accounted for"
+
+
+def _overwrite(file):
+    with file.open("r+b") as index:
+        index.seek(5000)
+        index.write(random.Random(0).randbytes(max(file.stat().st_size - 5000, 0)))
+
+
+def _cut(file):
+    with file.open("r+b") as index:
+        index.truncate(file.stat().st_size // 2)
+
+
+def readiness(server):
+    """What the HTTP port and the gRPC port say."""
+    with grpc.insecure_channel(server.grpc_target) as channel:
+        status = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=30).status
+    return server.api().http.get(
+        f"{server.url}/readyz"
+    ).status_code == 200, status == health_pb2.HealthCheckResponse.SERVING
+
+
+@contextmanager
+def small_disk(folder):
+    """Gives whether the folder could be made a small file system of its own, which takes root."""
+    folder.mkdir(parents=True)
+    command = ["mount", "-t", "tmpfs", "-o", "size=96m,mode=700", "tmpfs", folder]
+    mounted = subprocess.run(command, capture_output=True).returncode == 0
+    try:
+        yield mounted
+    finally:
+        if mounted:
+            subprocess.run(["umount", folder], check=True)
+
+
+def full_disk(folder, seed):
+    with small_disk(folder / "data") as mounted, serving(folder) as server:
+        load, api, ballast = Load(server, seed), server.api(), server.data / "ballast"
+        with load.running():
+            advance(load, 100)
+        if mounted:
+            ballast.write_bytes(bytes(shutil.disk_usage(server.data).free - 12_000_000))
+            refusal = api.post_otlp("traces", wire.traces(*wire.agent_run()))
+            assert (refusal.status_code, "retry-after" in refusal.headers) == (503, True)
+            api.create(feedbackId="vote")
+            api.call("DELETE", "/feedback", {"feedbackIds": ["vote"]})
+            assert readiness(server) == (True, True)
+            yield "a low disk: spans were refused and votes landed"
+        with load.running():
+            limits = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
+            if not mounted:
+                resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (8192, limits[1]))
+
+            def refuses_votes():
+                if mounted:  # again and again, since the server frees what it can
+                    with suppress(OSError), ballast.open("ab", buffering=0) as file:
+                        file.write(bytes(16_000_000))
+                large = wire.logs(
+                    wire.rating("vote", 1, {"feedback.action": "replace", "feedback.text": "x" * 900_000})
+                )
+                return api.post_otlp("logs", large).status_code == 503 and readiness(server) == (False, False)
+
+            try:
+                eventually(refuses_votes, 60)
+                assert api.http.get(f"{server.url}/healthz").status_code == 200
+            finally:
+                ballast.unlink(missing_ok=True)
+                resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, limits)
+            eventually(lambda: readiness(server) == (True, True))
+            api.call("DELETE", "/feedback", {"feedbackIds": ["vote"]})
+            advance(load, 50)
+    yield f"a full disk ({'tmpfs' if mounted else 'a file size limit'}): refused retryably, and recovered unaided"
+
+
+def slow_clients(folder, seed, requests):
+    """Beside clients that never finish, the load goes on and memory stays flat."""
+    beginnings = [
+        b"",
+        b"POST /v1/logs HTTP/1.1\r\nhost: localh",
+        b"POST /v1/logs HTTP/1.1\r\ncontent-type: application/x-protobuf\r\ncontent-length: 99999\r\n\r\nabc",
+        b"GET /api/observability/export HTTP/1.1\r\n\r\n",
+    ]
+    with serving(folder) as server, ExitStack() as stalled:
+        load, sizes = Load(server, seed), []
+        with load.running():
+            for _ in range(6):
+                stalled.close()
+                for beginning in beginnings * 25:
+                    stalled.enter_context(socket.create_connection(("127.0.0.1", server.http_port))).sendall(beginning)
+                    stalled.enter_context(socket.create_connection(("127.0.0.1", server.grpc_port)))
+                advance(load, requests // 6)
+                server.api().total()
+                sizes.append(memory_mib(server))
+    assert max(sizes[3:]) - max(sizes[:3]) < _MOST_GROWTH_MIB, f"memory grew: {sizes} MiB"
+    yield f"slow clients: {load.acknowledged} acknowledged requests, memory {sizes} MiB"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--requests", type=int, default=30_000, help="how long memory is watched")
+    parser.add_argument("--seed", type=int, default=1)
+    options, started = parser.parse_args(), time.monotonic()
+    with tempfile.TemporaryDirectory() as folder:
+        for report in itertools.chain(
+            kills(Path(folder, "kills"), options.seed, options.kills),
+            full_disk(Path(folder, "full"), options.seed),
+            slow_clients(Path(folder, "slow"), options.seed, options.requests),
+        ):
+            print(f"{time.monotonic() - started:5.0f} s  {report}", flush=True)
+    print("passed")
+
+
+if __name__ == "__main__":
+    main()
