@@ -4,10 +4,10 @@ import hashlib
 from typing import Literal
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from otel_feedback.model.record import Context, Feedback, LinkStatus, ReviewStatus
-from otel_feedback.model.times import EPOCH, NS_PER_MS, from_ms, to_ms
+from otel_feedback.model.times import NS_PER_MS, from_ms, to_ms
 
 Action = Literal["create", "replace", "delete"]
 UNDATED = 0
@@ -114,10 +114,15 @@ def _tie_break(entry: Entry) -> tuple[object, ...]:
     if entry.sent is None:
         return (not entry.expired,)
     # The timestamp is compared apart, earliest first: a resend of an undated create differs only there.
-    content = digest((replace(entry.sent, timestamp=EPOCH), entry.provided))
+    content = digest((content_of(entry.sent, "timestamp"), entry.provided))
     derived = entry.derived
     derived_rank = (not derived.imported, derived.version, digest(derived)) if derived else ()
     return (content, -to_ms(entry.sent.timestamp), digest(entry.relay) if entry.relay else b"", derived_rank)
+
+
+def content_of(record: Feedback, without: str) -> dict[str, object]:
+    """The set fields. The struct's own JSON would not do: it omits a default by identity, not by value."""
+    return {name: value for name, value in asdict(record).items() if value is not None and name != without}
 
 
 def digest(content: object) -> bytes:
