@@ -10,7 +10,7 @@ from otel_feedback.model.responses import Success
 _BY_NAME = "/exporters/{name:text}"
 
 
-def _asking(function: Callable[..., None]) -> Callable[[Call], Any]:
+def _asking(function: Callable[..., Any]) -> Callable[[Call], Any]:
     return lambda call: function(call.core, call.tenant, call.path["name"], call.body) or Success()
 
 

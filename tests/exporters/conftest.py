@@ -19,7 +19,7 @@ class Rig:
     """The service and its deliveries in this process, run step by step on a clock that can jump."""
 
     def __init__(self, core):
-        self.core, self.deliveries, self._ahead_ns = core, [], 0
+        self.core, self.deliveries, self.ids, self._ahead_ns = core, [], set(), 0
         core.now_ns = lambda: time.time_ns() + self._ahead_ns
 
     def start(self, name, settings):
@@ -44,8 +44,6 @@ class Rig:
                 return all(shown.get(key) == entry for key, entry in reader.get(self.ids).items())
 
         eventually(shows_all)
-
-    ids = frozenset()
 
     def send(self, *records, resource=None):
         self.ids |= {pair.value.string_value for log in records for pair in log.attributes if pair.key == "feedback.id"}
