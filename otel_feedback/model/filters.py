@@ -10,7 +10,7 @@ import msgspec
 
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.ids import normal_span_id, normal_trace_id
-from otel_feedback.model.limits import MAX_FILTER_VALUES, MAX_MAGNITUDE, MAX_METADATA_KEYS, MAX_TAGS
+from otel_feedback.model.limits import MAX_FILTER_DEMANDS, MAX_FILTER_VALUES, MAX_MAGNITUDE
 from otel_feedback.model.parsing import convert
 from otel_feedback.model.record import FIELDS, FIELDS_BY_JSON_NAME, TEXT_FIELDS, Feedback, as_text
 from otel_feedback.model.times import to_ms
@@ -99,7 +99,7 @@ def matches(conditions: Filter, record: Feedback) -> bool:
 _EpochMs = Annotated[float, msgspec.Meta(ge=-(2**53), le=2**53)]
 _Number = Annotated[float, msgspec.Meta(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 _AnyOf = str | Annotated[list[str], msgspec.Meta(max_length=MAX_FILTER_VALUES)]
-_AllOf = str | Annotated[list[str], msgspec.Meta(max_length=MAX_TAGS)]
+_AllOf = str | Annotated[list[str], msgspec.Meta(max_length=MAX_FILTER_DEMANDS)]
 
 
 class TimeRange(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
@@ -124,7 +124,7 @@ FILTER_TYPES: dict[str, Any] = {FIELDS[name].json_name: FIELDS[name].type for na
     "value": _Number | ValueRange,
     "label": _AnyOf,
     "comment": str,
-    "metadata": Annotated[dict[str, Any], msgspec.Meta(max_length=MAX_METADATA_KEYS)],
+    "metadata": Annotated[dict[str, Any], msgspec.Meta(max_length=MAX_FILTER_DEMANDS)],
     "metadataKey": _AllOf,
     "unset": _AllOf,
 }

@@ -19,6 +19,7 @@ MAX_VERSION_LEAD_NS = 24 * 3600 * 10**9
 MAX_BATCH = 1000  # records in a batch create, ids in a delete
 MAX_PER_PAGE = 100
 MAX_FILTER_VALUES = 1000
+MAX_FILTER_DEMANDS = 32  # tags, keys or fields in one filter; planning a query takes time by their cube
 MAX_GROUP_BY = 8
 MAX_GROUPS = 100_000
 MAX_LABEL_CHARS = 16 * MIB  # the groups' labels in one answer, together

@@ -91,6 +91,14 @@ def test_an_empty_list_of_types_narrows_nothing(api):
     assert ask(api, "aggregate", aggregation="count", filters={"feedbackType": []})["value"] == 1
 
 
+def test_filters_demand_up_to_32_things_each(api):
+    keys = [f"k{n}" for n in range(33)]
+    fill(api, {"tags": keys, "metadata": dict.fromkeys(keys, 1)})
+    most = {"tags": keys[:32], "metadataKey": keys[:32], "metadata": dict.fromkeys(keys[:32], 1)}
+    assert ask(api, "aggregate", aggregation="count", filters=most)["value"] == 1
+    assert refused_field(api.http.get("/feedback", params={"tags": keys})) == "tags"
+
+
 def test_extreme_numbers_are_answered(api):
     fill(api, *({"value": value} for value in (1e100, -1e100, 5e-324)))
     assert figures(api, filters={"value": {"min": 5e-324, "max": 1e-300}})[2:5] == [5e-324, 5e-324, 1]
