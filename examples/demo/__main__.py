@@ -31,7 +31,7 @@ def main() -> None:
 
     console = Console(highlight=False)
     with suppress(KeyboardInterrupt), running_server(options.grpc_port, options.http_port) as (address, server):
-        console.print(f"Sending a synthetic month of traces and feedback to {address} over OTLP...")
+        console.print(f"Sending a synthetic month to {address} over OTLP...")
         if not send_month(address):
             raise SystemExit("The server did not acknowledge all of the feedback.")
         show_report(console, address)
@@ -39,7 +39,7 @@ def main() -> None:
             console.print("\nTo browse it on the review page, run the demo in a terminal or with --serve.")
             return
         console.print(f"\nReview page: [bold]{address}/[/]")
-        console.print("Under Breakdown choose Model, click the worst one, then open a Trace. Ctrl-C stops the demo.")
+        console.print("Under Breakdown choose Model, click the worst one, then open its Trace.\nCtrl-C stops the demo.")
         if not options.no_browser and sys.stdout.isatty() and _has_desktop():
             webbrowser.open(address)
         raise SystemExit(server.wait())

@@ -19,7 +19,6 @@ REGRESSION_DAYS = 6
 
 _DAYS = 30
 _THREADS_A_DAY = [52, 56, 49, 54, 47, 36, 33]
-_ATTRIBUTES = {"organizationId": "shop.region", "experimentId": "shop.experiment"}
 
 
 def send_month(endpoint: str) -> bool:
@@ -27,7 +26,7 @@ def send_month(endpoint: str) -> bool:
     resource = Resource({"service.name": "example-outfitters", "deployment.environment.name": "demo"})
     provider = TracerProvider(resource=resource)
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(f"{endpoint}/v1/traces"), max_queue_size=50_000))
-    feedback = FeedbackRecorder(provider, endpoint=endpoint, protocol="http", attributes=_ATTRIBUTES)
+    feedback = FeedbackRecorder(provider, endpoint=endpoint, protocol="http")
     shop, random, now = Shop(provider, feedback), Random(7), datetime.now(UTC)
     for age_days, turn, right in _turns(random):
         at = now - timedelta(days=age_days)
@@ -47,8 +46,8 @@ def _turns(random: Random) -> Iterator[tuple[float, Turn, str]]:
                 "user.id": f"demo-user-{random.randrange(900):03}",
                 "gen_ai.conversation.id": f"demo-thread-{day}-{thread}",
                 "gen_ai.agent.version": "v1" if age_days > 11 else "v2",
-                "shop.region": random.choice(["example-us", "example-us", "example-eu", "example-au"]),
-                "shop.experiment": random.choice(["control", "short-answers"]),
+                "feedback.context.organization_id": random.choice(["example-us", "example-eu", "example-au"]),
+                "feedback.context.experiment_id": random.choice(["control", "short-answers"]),
             }
             slip_rate = 0.55 if model == REGRESSED_MODEL and age_days < REGRESSION_DAYS else 0.04
             for position, topic in enumerate(random.sample(TOPICS, random.choice([1, 1, 2, 3]))):

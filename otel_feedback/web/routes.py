@@ -12,6 +12,7 @@ from otel_feedback.edge.context import Edge
 from otel_feedback.web.operations import OPERATIONS
 
 _FOLDER = Path(__file__).parent
+_PRELOADED = ("static/vendor/preact/*.js", "static/vendor/htm/*.js", "static/js/**/*.js")
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
@@ -48,6 +49,6 @@ def page_routes(edge: Edge) -> list[BaseRoute]:
 
 def _document() -> str:
     """With every module named, so that a browser fetches them at once and not one level of imports at a time."""
-    modules = sorted(path.relative_to(_FOLDER).as_posix() for path in _FOLDER.glob("static/js/**/*.js"))
+    modules = [path.relative_to(_FOLDER).as_posix() for files in _PRELOADED for path in sorted(_FOLDER.glob(files))]
     links = "".join(f'<link rel="modulepreload" href="{module}">' for module in modules)
     return (_FOLDER / "index.html").read_text(encoding="utf-8").replace("<!-- modules -->", links)

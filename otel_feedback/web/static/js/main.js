@@ -2,7 +2,7 @@ import { Dashboard } from "./dashboard/dashboard.js";
 import { Inbox } from "./inbox/inbox.js";
 import { credentials, get } from "./lib/api.js";
 import { useLoad } from "./lib/load.js";
-import { html, render, useEffect, useState } from "./lib/preact.js";
+import { html, render, useEffect, useRef, useState } from "./lib/preact.js";
 import { useRoute } from "./lib/router.js";
 import { Session } from "./lib/session.js";
 import { TraceView } from "./trace/trace.js";
@@ -27,7 +27,12 @@ function App() {
 
   if (session.error?.status === 401) return html`<${SignIn} refused=${!!credentials.get()} onKey=${recheck} />`;
   if (session.loading || !session.data) return html`<main><${Loaded} from=${{ ...session, data: undefined }} /></main>`;
-  return html`<${Session.Provider} value=${{ ...session.data, signOut }}><${Page} scopes=${session.data.scopes} /><//>`;
+  return html`<${SignedIn} session=${{ ...session.data, signOut }} />`;
+}
+
+function SignedIn({ session }) {
+  const memory = useRef({}).current;
+  return html`<${Session.Provider} value=${{ ...session, memory }}><${Page} scopes=${session.scopes} /><//>`;
 }
 
 function Page({ scopes }) {
@@ -41,7 +46,9 @@ function Page({ scopes }) {
     <main key=${route.view} class=${`view-${title.toLowerCase()}`}>
       ${scopes.includes("read")
         ? html`<${View} params=${route.params} />`
-        : html`<${Empty} level="h1" title="This key cannot read feedback">Sign in with a key that has the read scope.<//>`}
+        : html`
+            <${Empty} level="h1" title="This key cannot read feedback">Sign in with a key that has the read scope.<//>
+          `}
     </main>
     <${Toasts} />
   `;

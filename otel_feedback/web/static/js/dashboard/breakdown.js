@@ -1,8 +1,8 @@
 // The figures by agent, model and so on, the worst first, each with its interval drawn on the type's scale.
+import { get } from "../lib/api.js";
 import { DIMENSIONS, narrowed } from "../lib/filters.js";
 import { formatNumber } from "../lib/format.js";
-import { useLoad } from "../lib/load.js";
-import { get } from "../lib/api.js";
+import { SLOW_POLL_MS, useChanges, useLoad } from "../lib/load.js";
 import { html } from "../lib/preact.js";
 import { go, link } from "../lib/router.js";
 import { submitted } from "../ui/dialog.js";
@@ -21,23 +21,30 @@ export function Breakdown({ params, query, metric, behind }) {
     by,
     ...(by !== METADATA && (await get("/review/groups", [...query, ["by", by]], signal))),
   }));
+  useChanges(groups.reload, SLOW_POLL_MS);
   const choose = (name) => go(link("dashboard", params, { by: name }));
+  const table = (data) =>
+    data.groups && metric !== undefined && html`<${Groups} ...${data} metric=${metric} behind=${behind} />`;
   return html`
     <section class="card breakdown">
       <div class="card-head">
         <h2>Breakdown</h2>
-        <${Tabs} look="segments" label="Break down by" options=${[...Object.entries(DIMENSIONS), [METADATA, "Metadata"]]}
+        <${Tabs} look="segments" label="Break down by"
+          options=${[...Object.entries(DIMENSIONS), [METADATA, "Metadata"]]}
           value=${isMetadata ? METADATA : by} onChange=${choose} />
       </div>
-      ${isMetadata && html`<${MetadataKey} value=${by.slice(METADATA.length)} onChange=${(key) => choose(METADATA + key)} />`}
-      <${Loaded} from=${groups}>${(data) => data.groups && metric !== undefined && html`<${Groups} ...${data} metric=${metric} behind=${behind} />`}<//>
+      ${isMetadata && html`
+        <${MetadataKey} value=${by.slice(METADATA.length)} onChange=${(key) => choose(METADATA + key)} />
+      `}
+      <${Loaded} from=${groups}>${table}<//>
     </section>
   `;
 }
 
 const MetadataKey = ({ value, onChange }) => html`
   <form class="toolbar" onSubmit=${submitted(({ key }) => onChange(key.trim()))}>
-    <${Suggesting} name="key" aria-label="Metadata key" placeholder="Metadata key" defaultValue=${value} from=${metadataKeys(useRecentRecords())} />
+    <${Suggesting} name="key" aria-label="Metadata key" placeholder="Metadata key" defaultValue=${value}
+      from=${metadataKeys(useRecentRecords())} />
     <button>Show</button>
   </form>
 `;
@@ -57,11 +64,18 @@ function Groups({ by, groups, hasMore, metric, behind }) {
       <tbody>
         ${ordered.map(({ label, current, previous }) => html`
           <tr>
-            <th scope="row"><a href=${link("inbox", narrowed(behind, by, label))}>${label || html`<em>${label === null ? "Not set" : "Empty"}</em>`}</a></th>
+            <th scope="row">
+              <a href=${link("inbox", narrowed(behind, by, label))}>
+                ${label || html`<em>${label === null ? "Not set" : "Empty"}</em>`}
+              </a>
+            </th>
             <td>${formatNumber(current.count)}</td>
             ${metric
               ? html`
-                  <td><b>${metric.format(current.mean)}</b><span class="narrow-only small muted">${formatInterval(metric, current.interval)}</span></td>
+                  <td>
+                    <b>${metric.format(current.mean)}</b>
+                    <span class="narrow-only small muted">${formatInterval(metric, current.interval)}</span>
+                  </td>
                   <td class="plot"><${Interval} metric=${metric} ...${current} /></td>
                   <td><${MeanChange} metric=${metric} current=${current} previous=${previous} /></td>
                 `
@@ -70,7 +84,9 @@ function Groups({ by, groups, hasMore, metric, behind }) {
         `)}
       </tbody>
     </table>
-    ${hasMore && html`<p class="muted small">These are the ${groups.length} largest groups. Add a filter to see the others.</p>`}
+    ${hasMore && html`
+      <p class="muted small">These are the ${groups.length} largest groups. Add a filter to see the others.</p>
+    `}
   `;
 }
 

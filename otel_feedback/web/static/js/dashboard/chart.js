@@ -35,8 +35,19 @@ export function Chart({ type, label, labels, datasets, yAxis, stacked, describe,
           if (hit) go(latest.current.href(hit.index, hit.datasetIndex));
         },
         scales: {
-          x: { stacked, grid: { display: false }, border: { color: color("line") }, ticks: { ...ticks, maxRotation: 0, autoSkipPadding: 20 } },
-          y: { stacked, grid: { color: color("grid"), drawTicks: false }, border: { display: false }, ...yAxis, ticks: { ...ticks, padding: 8, maxTicksLimit: 6, ...yAxis.ticks } },
+          x: {
+            stacked,
+            grid: { display: false },
+            border: { color: color("line") },
+            ticks: { ...ticks, maxRotation: 0, autoSkipPadding: 20 },
+          },
+          y: {
+            stacked,
+            grid: { color: color("grid"), drawTicks: false },
+            border: { display: false },
+            ...yAxis,
+            ticks: { ...ticks, padding: 8, maxTicksLimit: 6, ...yAxis.ticks },
+          },
         },
         plugins: {
           legend: { display: false },

@@ -1,7 +1,7 @@
 // One type from one source at a time, so that unlike figures are never blended.
 import { apiQuery } from "../lib/filters.js";
 import { formatNumber } from "../lib/format.js";
-import { useChanges, useGet } from "../lib/load.js";
+import { SLOW_POLL_MS, useChanges, useGet } from "../lib/load.js";
 import { addDays, bucketsOf, periodParams, readPeriod, startOfDay } from "../lib/period.js";
 import { html, useState } from "../lib/preact.js";
 import { changed, go, link } from "../lib/router.js";
@@ -18,7 +18,6 @@ import { metricOf } from "./metric.js";
 import { Trend, Volume } from "./trend.js";
 
 const DEFAULT_RANGE = "14d";
-const REFRESH_MS = 30_000;
 const pairOf = (type) => JSON.stringify([type.feedbackType, type.feedbackSource]);
 
 export function Dashboard({ params }) {
@@ -26,11 +25,12 @@ export function Dashboard({ params }) {
   const period = readPeriod(params, DEFAULT_RANGE);
   const anyType = changed(params, { feedbackType: null, feedbackSource: null });
   const types = useGet("/discovery/feedback-types", apiQuery(anyType, period));
-  useChanges(types.reload, types.data?.types.length ? REFRESH_MS : undefined);
+  useChanges(types.reload, types.data?.types.length ? SLOW_POLL_MS : undefined);
 
   function content({ types: found }) {
     if (!found.length) return html`<${UnlessFirstRun}>${(latest) => html`<${NothingInPeriod} latest=${latest} />`}<//>`;
-    const asked = (type) => ["feedbackType", "feedbackSource"].every((name) => !params.has(name) || params.get(name) === type[name]);
+    const asked = (type) =>
+      ["feedbackType", "feedbackSource"].every((name) => !params.has(name) || params.get(name) === type[name]);
     const type = found.find(asked);
     const choose = (pair) => {
       const [feedbackType, feedbackSource] = JSON.parse(pair);
@@ -38,7 +38,10 @@ export function Dashboard({ params }) {
     };
     const options = found.map((one) => [
       pairOf(one),
-      html`${one.feedbackType} <span class="muted">${one.feedbackSource || "no source"}</span> <span class="count">${formatNumber(one.count)}</span>`,
+      html`
+        ${one.feedbackType} <span class="muted">${one.feedbackSource || "no source"}</span>
+        <span class="count">${formatNumber(one.count)}</span>
+      `,
     ]);
     return html`
       <${Tabs} label="Type and source" options=${options} value=${type && pairOf(type)} onChange=${choose} />
@@ -71,11 +74,12 @@ function TypeFigures({ type: { feedbackType, feedbackSource, count, numericCount
   const selected = changed(params, { feedbackType, feedbackSource });
   const query = [...apiQuery(selected), ["type", feedbackType], ["edges", buckets.edges.join()]];
   const overview = useGet("/review/overview", query);
-  useChanges(overview.reload, REFRESH_MS);
+  useChanges(overview.reload, SLOW_POLL_MS);
   const metric = overview.data && metricOf(overview.data);
 
   // The figures of a type with numbers leave out its text values, and so must the records behind them.
-  const numbersOnly = metric && numericCount < count && !params.has("value.min") ? { "value.min": overview.data.scale[0] } : {};
+  const numbersOnly =
+    metric && numericCount < count && !params.has("value.min") ? { "value.min": overview.data.scale[0] } : {};
   const shown = period.range ? period : { start: buckets.current[0].start, end: buckets.edges.at(-1) };
   const behind = changed(selected, { ...periodParams(shown), ...numbersOnly, by: null, status: "all" });
 
@@ -87,9 +91,17 @@ function TypeFigures({ type: { feedbackType, feedbackSource, count, numericCount
         return html`
           <${Headline} ...${shared} />
           <div class="charts">
-            ${metric && html`<section class="card wide"><h2>${metric.name} over time</h2>${fits && html`<${Trend} ...${shared} />`}</section>`}
-            <section class="card"><h2>${metric ? "Distribution" : "Commonest values"}</h2><${Distribution} ...${shared} /></section>
-            <section class=${metric ? "card" : "card wide"}><h2>Volume</h2>${fits && html`<${Volume} ...${shared} />`}</section>
+            ${metric && html`
+              <section class="card wide">
+                <h2>${metric.name} over time</h2>${fits && html`<${Trend} ...${shared} />`}
+              </section>
+            `}
+            <section class="card">
+              <h2>${metric ? "Distribution" : "Commonest values"}</h2><${Distribution} ...${shared} />
+            </section>
+            <section class=${metric ? "card" : "card wide"}>
+              <h2>Volume</h2>${fits && html`<${Volume} ...${shared} />`}
+            </section>
           </div>
         `;
       }}

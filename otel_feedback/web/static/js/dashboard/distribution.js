@@ -15,7 +15,9 @@ export function Distribution({ overview: { distribution, current, scale }, metri
       ${(metric ? distribution.toReversed() : distribution).map((bar) => html`
         <a href=${link("inbox", behind, filter(bar))}>
           <span class="name" title=${name(bar)}>${name(bar)}</span>
-          <span class="track"><i class=${toneOf((bar.low + bar.high) / 2, scale)} style=${{ width: `${(100 * bar.count) / most}%` }} /></span>
+          <span class="track">
+            <i class=${toneOf((bar.low + bar.high) / 2, scale)} style=${{ width: `${(100 * bar.count) / most}%` }} />
+          </span>
           <b>${formatNumber(bar.count)}</b>
           <span class="muted">${formatPercent(bar.count / current.count)}</span>
         </a>

@@ -4,6 +4,8 @@ import { html } from "../lib/preact.js";
 import { Age, Loaded } from "../ui/states.js";
 
 const REFRESH_MS = 10_000;
+const COUNTS = ["delivered", "backlog", "waiting", "parked"];
+const NONE = html`<p class="muted">None is configured, so feedback stays on this server.</p>`;
 const STATES = { ok: ["good", "Healthy"], retrying: ["warn", "Retrying"], paused: ["bad", "Paused"] };
 
 function State({ state, parked }) {
@@ -19,19 +21,21 @@ export function Exporters() {
       <div class="record-head">
         <b>${one.name}</b><${State} ...${one} /><span class="spacer" />
         <span class="muted">
-          ${["delivered", "backlog", "waiting", "parked"].map((name) => `${formatNumber(one[name])} ${name}`).join(" · ")}
+          ${COUNTS.map((name) => `${formatNumber(one[name])} ${name}`).join(" · ")}
           ${one.backlog > 0 && ` · ${formatNumber(Math.round(one.lagSeconds))} s behind`}
           ${one.lastDeliveryAt && html` · last sent <${Age} time=${one.lastDeliveryAt} />`}
         </span>
       </div>
-      ${one.lastError && html`<p class="text small muted">Last error, <${Age} time=${one.lastErrorAt} />: ${one.lastError}</p>`}
+      ${one.lastError && html`
+        <p class="text small muted">Last error, <${Age} time=${one.lastErrorAt} />: ${one.lastError}</p>
+      `}
     </li>
   `;
   return html`
     <section class="card exporters">
       <h2>Exporters</h2>
       <${Loaded} from=${exporters}>
-        ${({ exporters: all }) => (all.length ? html`<ul class="stack">${all.map(row)}</ul>` : html`<p class="muted">None is configured, so feedback stays on this server.</p>`)}
+        ${({ exporters: all }) => (all.length ? html`<ul class="stack">${all.map(row)}</ul>` : NONE)}
       <//>
     </section>
   `;

@@ -1,6 +1,6 @@
 import { apiQuery } from "../lib/filters.js";
 import { formatNumber, formatPercent, plural } from "../lib/format.js";
-import { useGet } from "../lib/load.js";
+import { SLOW_POLL_MS, useChanges, useGet } from "../lib/load.js";
 import { readPeriod } from "../lib/period.js";
 import { html } from "../lib/preact.js";
 import { link } from "../lib/router.js";
@@ -17,7 +17,8 @@ const Stat = ({ name, href, figure, change, note }) => html`
 
 export function Headline({ overview: { current, previous }, metric, behind }) {
   const waitingQuery = [...apiQuery(behind, readPeriod(behind)), ["reviewStatus", "needs-review"], ["perPage", 1]];
-  const waiting = useGet("/feedback", waitingQuery).data?.pagination.total;
+  const waiting = useGet("/feedback", waitingQuery);
+  useChanges(waiting.reload, SLOW_POLL_MS);
   const all = link("inbox", behind);
   const rated = metric && current.count > 0;
   return html`
@@ -31,15 +32,18 @@ export function Headline({ overview: { current, previous }, metric, behind }) {
         change=${html`<${CountChange} current=${current.count} previous=${previous.count} />`}
         note=${`${formatNumber(previous.count)} in the previous period`} />
       ${rated && html`
-        <${Stat} name="Negative" href=${link("inbox", behind, negativeOnly(metric))} figure=${formatNumber(current.negative)}
+        <${Stat} name="Negative" href=${link("inbox", behind, negativeOnly(metric))}
+          figure=${formatNumber(current.negative)}
           change=${html`<${CountChange} current=${current.negative} previous=${previous.negative} />`}
           note=${`${formatPercent(current.negative / current.count)} of ${plural(current.count, "vote")}`} />
       `}
       <${Stat} name="Needs review" href=${link("inbox", behind, { status: null })}
-        figure=${waiting === undefined ? "…" : formatNumber(waiting)} note="Open in the inbox" />
+        figure=${waiting.data ? formatNumber(waiting.data.pagination.total) : "…"} note="Open in the inbox" />
     </div>
   `;
 }
 
 /** The filter's bound is inclusive, so it stops just short of the scale's middle. */
-const negativeOnly = ({ twoWay, scale: [low, high] }) => ({ "value.max": twoWay ? low : +((low + high) / 2 - (high - low) / 4e6).toPrecision(12) });
+const negativeOnly = ({ twoWay, scale: [low, high] }) => ({
+  "value.max": twoWay ? low : +((low + high) / 2 - (high - low) / 4e6).toPrecision(12),
+});

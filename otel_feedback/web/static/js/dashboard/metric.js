@@ -6,7 +6,10 @@ export function metricOf({ scale, distribution }) {
   if (!scale) return null;
   const [low, high] = scale;
   const share = (value) => (value - low) / (high - low || 1);
-  const twoWay = high === 1 && (low === 0 || low === -1) && distribution.every((bar) => bar.low === bar.high && scale.includes(bar.low));
+  const twoWay =
+    high === 1 &&
+    (low === 0 || low === -1) &&
+    distribution.every((bar) => bar.low === bar.high && scale.includes(bar.low));
   if (!twoWay) return { name: "Mean", scale, share, format: formatMean, tick: formatNumber, difference: formatMean };
   const format = (value) => formatPercent(share(value));
   const difference = (change) => `${((100 * change) / (high - low)).toFixed(1)} pts`;

@@ -7,20 +7,37 @@ import { Chart } from "./chart.js";
 import { formatInterval } from "./metric.js";
 
 const recordsIn = (behind, bucket) => link("inbox", behind, periodParams(bucket));
-const Legend = ({ entries }) =>
-  html`<p class="legend">${Object.entries(entries).map(([kind, text]) => html`<span><i class=${kind} />${text}</span>`)}</p>`;
+const Legend = ({ entries }) => html`
+  <p class="legend">${Object.entries(entries).map(([kind, text]) => html`<span><i class=${kind} />${text}</span>`)}</p>
+`;
 
 export function Trend({ overview, metric, buckets, behind }) {
   const { points, previousPoints } = overview;
-  const line = (from, read, style) => ({ data: from.map(read), pointRadius: 0, pointHoverRadius: 0, borderWidth: 0, spanGaps: true, cubicInterpolationMode: "monotone", ...style });
-  const dots = (fill, radius) => ({ borderColor: fill, backgroundColor: fill, pointRadius: points.length > 45 ? 1.5 : radius, pointHoverRadius: 5, pointHitRadius: 6, clip: false });
+  const line = (from, read, style) => ({
+    data: from.map(read),
+    pointRadius: 0,
+    pointHoverRadius: 0,
+    borderWidth: 0,
+    spanGaps: true,
+    cubicInterpolationMode: "monotone",
+    ...style,
+  });
+  const dots = (fill, radius) => ({
+    borderColor: fill,
+    backgroundColor: fill,
+    pointRadius: points.length > 45 ? 1.5 : radius,
+    pointHoverRadius: 5,
+    pointHitRadius: 6,
+    clip: false,
+  });
   const datasets = (color) => [
     line(points, (point) => point.mean, { ...dots(color("accent"), 3), borderWidth: 2.25 }),
     line(previousPoints, (point) => point.mean, { ...dots(color("faint"), 1.5), borderWidth: 1.5, borderDash: [4, 4] }),
     line(points, (point) => point.interval?.low ?? null),
     line(points, (point) => point.interval?.high ?? null, { fill: "-1", backgroundColor: color("band") }),
   ];
-  const summary = (point) => (point.count ? `${metric.format(point.mean)} of ${plural(point.count, "vote")}` : "no votes");
+  const summary = (point) =>
+    point.count ? `${metric.format(point.mean)} of ${plural(point.count, "vote")}` : "no votes";
   const describe = (at) => [
     `${metric.name}: ${summary(points[at])}`,
     ...(points[at].count ? [`95% interval: ${formatInterval(metric, points[at].interval)}`] : []),
@@ -37,9 +54,20 @@ export function Trend({ overview, metric, buckets, behind }) {
 
 export function Volume({ overview, metric, buckets, behind }) {
   const { points } = overview;
-  const bars = (read, backgroundColor) => ({ data: points.map(read), backgroundColor, borderRadius: 2, maxBarThickness: 28 });
-  const datasets = (color) => [bars((point) => point.negative, color("bad-fill")), bars((point) => point.count - point.negative, color("accent-fill"))];
-  const describe = (at) => [plural(points[at].count, metric ? "vote" : "record"), ...(metric ? [`${formatNumber(points[at].negative)} negative`] : [])];
+  const bars = (read, backgroundColor) => ({
+    data: points.map(read),
+    backgroundColor,
+    borderRadius: 2,
+    maxBarThickness: 28,
+  });
+  const datasets = (color) => [
+    bars((point) => point.negative, color("bad-fill")),
+    bars((point) => point.count - point.negative, color("accent-fill")),
+  ];
+  const describe = (at) => [
+    plural(points[at].count, metric ? "vote" : "record"),
+    ...(metric ? [`${formatNumber(points[at].negative)} negative`] : []),
+  ];
   return html`
     ${metric && html`<${Legend} entries=${{ negative: "Negative", rest: "Other" }} />`}
     <${Chart} type="bar" stacked label="Feedback over time" version=${overview}

@@ -21,7 +21,8 @@ export function Composer({ target, answer, only, onSaved }) {
   const [edited, setEdited] = useState(null);
   const [{ saving, error }, setProgress] = useState({});
   const correction = edited ?? answer ?? "";
-  const value = { rating, comment: comment.trim() || null, correction: (edited !== answer && edited?.trim()) || null }[kind];
+  const values = { rating, comment: comment.trim() || null, correction: (edited !== answer && edited?.trim()) || null };
+  const value = values[kind];
 
   async function save({ author }) {
     if (author) localStorage.setItem(AUTHOR, author);
@@ -41,22 +42,37 @@ export function Composer({ target, answer, only, onSaved }) {
   }
 
   const ready = value !== null && !saving;
-  const onKeyDown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && ready && event.currentTarget.requestSubmit();
+  const onKeyDown = (event) =>
+    event.key === "Enter" && (event.ctrlKey || event.metaKey) && ready && event.currentTarget.requestSubmit();
   return html`
     <form class="stack composer" aria-label="Add feedback" onSubmit=${submitted(save)} onKeyDown=${onKeyDown}>
-      ${!only && html`<${Tabs} look="segments" label="Kind of feedback" options=${Object.entries(KINDS)} value=${kind} onChange=${setKind} />`}
+      ${!only && html`
+        <${Tabs} look="segments" label="Kind of feedback" options=${Object.entries(KINDS)} value=${kind}
+          onChange=${setKind} />
+      `}
       ${kind === "rating" && html`<${RatingChoices} value=${rating} onChange=${setRating} />`}
       ${kind === "correction"
         ? html`
-            <label>What the answer should have been<textarea rows="5" dir="auto" value=${correction} onInput=${(event) => setEdited(event.target.value)} /></label>
+            <label>
+              What the answer should have been
+              <textarea rows="5" dir="auto" value=${correction} onInput=${(event) => setEdited(event.target.value)} />
+            </label>
             ${value && answer && html`<${Diff} before=${answer} after=${value} />`}
           `
-        : html`<label>${kind === "rating" ? "Why (optional)" : "Your comment"}<textarea rows="2" dir="auto" value=${comment} onInput=${(event) => setComment(event.target.value)} /></label>`}
+        : html`
+            <label>
+              ${kind === "rating" ? "Why (optional)" : "Your comment"}
+              <textarea rows="2" dir="auto" value=${comment} onInput=${(event) => setComment(event.target.value)} />
+            </label>
+          `}
       ${error && html`<${Failure} error=${error} />`}
       <div class="actions">
         ${name
           ? html`<span class="muted">As ${name}</span>`
-          : html`<input name="author" aria-label="Your name" placeholder="Your name" defaultValue=${localStorage.getItem(AUTHOR) ?? ""} required />`}
+          : html`
+              <input name="author" aria-label="Your name" placeholder="Your name"
+                defaultValue=${localStorage.getItem(AUTHOR) ?? ""} required />
+            `}
         <button class="primary" disabled=${!ready}>Save ${kind}</button>
       </div>
     </form>
@@ -66,7 +82,10 @@ export function Composer({ target, answer, only, onSaved }) {
 function RatingChoices({ value, onChange }) {
   return html`
     <${Loaded} from=${useGet("/review/rating-choices")}>
-      ${({ values }) => html`<${Tabs} look="choices" label="Rating" options=${values.map((v) => [v, v])} value=${value} onChange=${onChange} />`}
+      ${({ values }) => html`
+        <${Tabs} look="choices" label="Rating" options=${values.map((v) => [v, v])} value=${value}
+          onChange=${onChange} />
+      `}
     <//>
   `;
 }

@@ -8,9 +8,13 @@ export function Diff({ before, after }) {
   const ready = useLoad("diff", () => import("../../vendor/diff/diff.js")).data;
   const parts = useMemo(() => {
     if (!ready || !before) return [{ value: after }];
-    const whole = [{ value: before, removed: true }, { value: after, added: true }];
+    const whole = [
+      { value: before, removed: true },
+      { value: after, added: true },
+    ];
     return globalThis.Diff.diffWords(before, after, { timeout: TIMEOUT_MS }) ?? whole;
   }, [ready, before, after]);
-  const show = ({ value, added, removed }) => (added ? html`<ins>${value}</ins>` : removed ? html`<del>${value}</del>` : value);
+  const show = ({ value, added, removed }) =>
+    added ? html`<ins>${value}</ins>` : removed ? html`<del>${value}</del>` : value;
   return html`<p class="text diff" dir="auto">${parts.map(show)}</p>`;
 }

@@ -1,5 +1,6 @@
 // One piece of feedback, with what the key may do to it.
 import { send } from "../lib/api.js";
+import { asText } from "../lib/format.js";
 import { html, useState } from "../lib/preact.js";
 import { useSession } from "../lib/session.js";
 import { Dialog } from "../ui/dialog.js";
@@ -8,6 +9,11 @@ import { Age } from "../ui/states.js";
 import { toast, toastFailure } from "../ui/toasts.js";
 import { Diff } from "./diff.js";
 import { Value } from "./value.js";
+
+const pairs = (object) => Object.entries(object).map(([key, value]) => `${key}: ${asText(value)}`);
+const prose = (text) => html`<p class="text" dir="auto">${text}</p>`;
+
+export const Reviewed = () => html`<span class="reviewed"><${Icon} name="check" />Reviewed</span>`;
 
 /** `answer` is the text that a correction corrects. `children` go in the heading. */
 export function Record({ record, scale, answer, onDeleted, children }) {
@@ -22,12 +28,12 @@ export function Record({ record, scale, answer, onDeleted, children }) {
         <span class="muted">${feedbackSource && `${feedbackSource} · `}<${Age} time=${record.timestamp} /></span>
         ${children}
         <span class="spacer" />
-        ${record.reviewStatus === "reviewed" && html`<span class="reviewed"><${Icon} name="check" />Reviewed</span>`}
+        ${record.reviewStatus === "reviewed" && html`<${Reviewed} />`}
         ${onDeleted && may("delete") && html`<${Delete} record=${record} onDeleted=${onDeleted} />`}
       </div>
-      ${isText && (feedbackType === "correction" ? html`<${Diff} before=${answer} after=${value} />` : html`<p class="text" dir="auto">${value}</p>`)}
-      ${comment && html`<p class="text" dir="auto">${comment}</p>`}
-      ${metadata && html`<p class="metadata">${Object.entries(metadata).map(([key, item]) => `${key}: ${typeof item === "string" ? item : JSON.stringify(item)}`).join(" · ")}</p>`}
+      ${isText && (feedbackType === "correction" ? html`<${Diff} before=${answer} after=${value} />` : prose(value))}
+      ${comment && prose(comment)}
+      ${metadata && html`<p class="metadata">${pairs(metadata).join(" · ")}</p>`}
     </li>
   `;
 }
@@ -45,7 +51,10 @@ function Delete({ record, onDeleted }) {
     <${IconButton} name="trash" label=${`Delete ${record.feedbackType}`} onClick=${() => setAsking(true)} />
     ${asking && html`
       <${Dialog} title="Delete this feedback?" onClose=${close}>
-        <p>The ${record.feedbackType} from <b>${record.feedbackUserId ?? "an anonymous author"}</b> will be deleted for everyone, with its value and comment. This cannot be undone.</p>
+        <p>
+          The ${record.feedbackType} from <b>${record.feedbackUserId ?? "an anonymous author"}</b> will be deleted for
+          everyone, with its value and comment. This cannot be undone.
+        </p>
         <div class="actions">
           <button type="button" onClick=${close}>Cancel</button>
           <button type="button" class="danger" onClick=${() => confirm().catch(toastFailure)}>Delete</button>

@@ -9,8 +9,10 @@ export function toneOf(value, scale) {
 }
 
 export function Value({ record: { feedbackType, value }, scale }) {
-  const badge = (tone, icon, text) => html`<span class=${`badge ${tone}`}>${icon && html`<${Icon} name=${icon} />`}<span>${text}</span></span>`;
-  if (typeof value === "string") return badge("neutral", feedbackType === "correction" ? "edit" : "comment", feedbackType);
+  const badge = (tone, icon, text) =>
+    html`<span class=${`badge ${tone}`}>${icon && html`<${Icon} name=${icon} />`}<span>${text}</span></span>`;
+  if (typeof value === "string")
+    return badge("neutral", feedbackType === "correction" ? "edit" : "comment", feedbackType);
   const tone = toneOf(value, scale);
   if (/thumb/i.test(feedbackType) && scale?.includes(value)) {
     const way = tone === "good" ? "up" : "down";

@@ -13,21 +13,34 @@ export function Detail({ item, scales, params, actions, saves }) {
   const records = recordsOf(item);
   const remarks = useRemarks(records, saves);
   const list = (some, answer) => html`
-    <ul class="records">${some.map((record) => html`<${Record} key=${record.feedbackId} record=${record} scale=${scales[record.feedbackType]} answer=${answer} />`)}</ul>
+    <ul class="records">
+      ${some.map((record) => html`
+        <${Record} key=${record.feedbackId} record=${record} scale=${scales[record.feedbackType]} answer=${answer} />
+      `)}
+    </ul>
   `;
-  const answerOf = (remark) => item.exchanges.find(({ feedback }) => feedback.some(({ spanId }) => spanId === remark.spanId))?.answer;
+  const answerOf = (remark) =>
+    item.exchanges.find(({ feedback }) => feedback.some(({ spanId }) => spanId === remark.spanId))?.answer;
   return html`
     <section class="detail" aria-label="Selected item">
       <div class="detail-head">
-        <a class="button narrow-only" href=${link("inbox", params, { item: null })} aria-label="Back to the list"><${Icon} name="back" /></a>
+        <a class="button narrow-only" href=${link("inbox", params, { item: null })} aria-label="Back to the list">
+          <${Icon} name="back" />
+        </a>
         ${actions.review && html`
           <button type="button" class=${isReviewed(item) ? "" : "primary"} onClick=${actions.review}>
             <${Icon} name="check" />${isReviewed(item) ? "Reopen" : "Mark reviewed"}<kbd aria-hidden="true">e</kbd>
           </button>
         `}
-        ${actions.correct && html`<button type="button" onClick=${actions.correct}><${Icon} name="edit" />Correct<kbd aria-hidden="true">c</kbd></button>`}
+        ${actions.correct && html`
+          <button type="button" onClick=${actions.correct}>
+            <${Icon} name="edit" />Correct<kbd aria-hidden="true">c</kbd>
+          </button>
+        `}
         <span class="spacer" />
-        ${actions.traceHref && html`<a class="button" href=${actions.traceHref}><${Icon} name="trace" />Trace<kbd aria-hidden="true">o</kbd></a>`}
+        ${actions.traceHref && html`
+          <a class="button" href=${actions.traceHref}><${Icon} name="trace" />Trace<kbd aria-hidden="true">o</kbd></a>
+        `}
       </div>
       <div class="detail-body stack" tabindex="0">
         ${item.exchanges.map(({ question, answer, feedback }) => html`
@@ -37,8 +50,14 @@ export function Detail({ item, scales, params, actions, saves }) {
           <h2>Feedback</h2>
           ${list(feedback, answer)}
         `)}
-        ${item.count > records.length && html`<p class="muted">These are the worst ${records.length} of ${item.count}. The others follow once these are reviewed.</p>`}
-        ${remarks.length > 0 && html`<h2>From reviewers</h2>${remarks.map((remark) => list([remark], answerOf(remark)))}`}
+        ${item.count > records.length && html`
+          <p class="muted">
+            These are the worst ${records.length} of ${item.count}. The others follow once these are reviewed.
+          </p>
+        `}
+        ${remarks.length > 0 && html`
+          <h2>From reviewers</h2>${remarks.map((remark) => list([remark], answerOf(remark)))}
+        `}
         <${Facts} of=${records[0]} params=${params} />
       </div>
     </section>
@@ -49,13 +68,17 @@ export function Detail({ item, scales, params, actions, saves }) {
 function useRemarks(records, saves) {
   const [{ traceId, messageId }] = records;
   const target = traceId ? { traceId } : messageId && { messageId };
-  const load = async (signal) => (target ? (await get("/feedback", { ...target, feedbackSource: "studio", perPage: 100 }, signal)).feedback : []);
-  return (useLoad(saves, load).data ?? []).filter((remark) => !records.some(({ feedbackId }) => feedbackId === remark.feedbackId));
+  const load = async (signal) =>
+    target ? (await get("/feedback", { ...target, feedbackSource: "studio", perPage: 100 }, signal)).feedback : [];
+  return (useLoad(saves, load).data ?? []).filter(
+    (remark) => !records.some(({ feedbackId }) => feedbackId === remark.feedbackId),
+  );
 }
 
 function whyNoText(item, { linkStatus }) {
   if (linkStatus === "none") return "This feedback names no trace or message, so there is no conversation to show.";
-  if (linkStatus === "ambiguous") return "Several traces carry this message id, so it is not known which answer was meant.";
+  if (linkStatus === "ambiguous")
+    return "Several traces carry this message id, so it is not known which answer was meant.";
   if (!item.hasTrace) return "The trace has not arrived yet, or is no longer stored.";
   return linkStatus === "pending" ? "The rated span has not arrived yet." : "The trace holds no message content.";
 }

@@ -12,9 +12,24 @@ import { Tabs } from "../ui/tabs.js";
 import { toastFailure } from "../ui/toasts.js";
 import { Workspace } from "./workspace.js";
 
-const STATUSES = [["needs-review", "Needs review"], ["reviewed", "Reviewed"], ["all", "All"]];
-const EXPORTS = [["csv", "CSV", "feedback.csv"], ["dataset", "Dataset", "dataset.jsonl"]];
-const SHORTCUTS = { j: "Next item", k: "Previous item", e: "Mark reviewed, or undo it", c: "Correct the answer", o: "Open the trace", "/": "Search", "?": "This list" };
+const STATUSES = [
+  ["needs-review", "Needs review"],
+  ["reviewed", "Reviewed"],
+  ["all", "All"],
+];
+const EXPORTS = [
+  ["csv", "CSV", "feedback.csv"],
+  ["dataset", "Dataset", "dataset.jsonl"],
+];
+const SHORTCUTS = {
+  j: "Next item",
+  k: "Previous item",
+  e: "Mark reviewed, or undo it",
+  c: "Correct the answer",
+  o: "Open the trace",
+  "/": "Search",
+  "?": "This list",
+};
 
 export function Inbox({ params }) {
   const [showingKeys, setShowingKeys] = useState(false);
@@ -22,22 +37,30 @@ export function Inbox({ params }) {
   const period = readPeriod(params);
   const query = [...apiQuery(params, period), ...(status === "all" ? [] : [["reviewStatus", status]])];
   const show = (changes) => go(link("inbox", params, { ...changes, item: null }));
+  const toolbar = params.has("item") ? "toolbar yielding" : "toolbar"; // on a phone, an open item has the screen
   useKeys({ "?": () => setShowingKeys(true) });
   return html`
-    <div class=${params.has("item") ? "toolbar wide-only" : "toolbar"}>
+    <div class=${toolbar}>
       <h1>Inbox</h1>
-      <${Tabs} look="segments" label="Review status" options=${STATUSES} value=${status} onChange=${(value) => show({ status: value })} />
-      <${Search} text=${params.get("comment") ?? ""} onSearch=${(text) => show({ comment: text || null })} />
-      <${PeriodPicker} view="inbox" params=${params} period=${period} allowAll />
+      <${Tabs} look="segments" label="Review status" options=${STATUSES} value=${status}
+        onChange=${(value) => show({ status: value })} />
       <span class="spacer" />
       ${EXPORTS.map((kind) => html`<${Export} kind=${kind} query=${query} />`)}
-      <button type="button" class="quiet wide-only" onClick=${() => setShowingKeys(true)}>Shortcuts <kbd>?</kbd></button>
-      <div class="filters"><${Filters} view="inbox" params=${params} own=${["comment"]} /></div>
+      <button type="button" class="quiet wide-only" onClick=${() => setShowingKeys(true)}>
+        Shortcuts <kbd>?</kbd>
+      </button>
+    </div>
+    <div class=${toolbar}>
+      <${Search} text=${params.get("comment") ?? ""} onSearch=${(text) => show({ comment: text || null })} />
+      <${PeriodPicker} view="inbox" params=${params} period=${period} allowAll />
+      <${Filters} view="inbox" params=${params} own=${["comment"]} />
     </div>
     <${Workspace} key=${link("inbox", params, { item: null })} params=${params} query=${query} />
     ${showingKeys && html`
       <${Dialog} title="Keyboard shortcuts" onClose=${() => setShowingKeys(false)}>
-        <dl class="shortcuts">${Object.entries(SHORTCUTS).map(([key, text]) => html`<dt><kbd>${key}</kbd></dt><dd>${text}</dd>`)}</dl>
+        <dl class="shortcuts">
+          ${Object.entries(SHORTCUTS).map(([key, text]) => html`<dt><kbd>${key}</kbd></dt><dd>${text}</dd>`)}
+        </dl>
       <//>
     `}
   `;
@@ -69,5 +92,9 @@ function Export({ kind: [format, name, fileName], query }) {
     await download("/export", [...query, ["format", format]], fileName).catch(toastFailure);
     setBusy(false);
   }
-  return html`<button type="button" aria-label=${`Export as ${name}`} disabled=${busy} onClick=${start}><${Icon} name="download" />${name}</button>`;
+  return html`
+    <button type="button" aria-label=${`Export as ${name}`} disabled=${busy} onClick=${start}>
+      <${Icon} name="download" />${name}
+    </button>
+  `;
 }

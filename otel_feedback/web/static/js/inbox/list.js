@@ -1,6 +1,6 @@
+import { Reviewed } from "../feedback/record.js";
 import { Value } from "../feedback/value.js";
 import { html, useLayoutEffect, useRef } from "../lib/preact.js";
-import { Icon } from "../ui/icon.js";
 import { Age } from "../ui/states.js";
 import { isReviewed, recordsOf } from "./queue.js";
 
@@ -17,7 +17,10 @@ export function List({ items, scales, selected, onSelect, onMore }) {
   return html`
     <div class="rows" ref=${scroller}>
       <ul>
-        ${items.map((item) => html`<${Row} key=${item.key} item=${item} scales=${scales} current=${item === selected} onClick=${() => onSelect(item)} />`)}
+        ${items.map((item) => html`
+          <${Row} key=${item.key} item=${item} scales=${scales} current=${item === selected}
+            onClick=${() => onSelect(item)} />
+        `)}
       </ul>
       ${onMore && html`<button type="button" class="more" onClick=${onMore}>Show more</button>`}
     </div>
@@ -27,7 +30,9 @@ export function List({ items, scales, selected, onSelect, onMore }) {
 /** Keeps the first visible row where it is when rows come or go above it. Browsers do not, at the very top. */
 function useSteadyScroll(scroller) {
   const box = scroller.current;
-  const rows = box ? [...box.querySelectorAll("li")].filter((row) => row.offsetTop + row.offsetHeight > box.scrollTop) : [];
+  const rows = box
+    ? [...box.querySelectorAll("li")].filter((row) => row.offsetTop + row.offsetHeight > box.scrollTop)
+    : [];
   const before = rows.map((row) => [row, row.offsetTop - box.scrollTop]);
   useLayoutEffect(() => {
     const [row, offset] = before.find(([one]) => one.isConnected) ?? [];
@@ -40,16 +45,18 @@ function Row({ item, scales, current, onClick }) {
   const [worst] = records;
   const [{ question, answer }] = item.exchanges;
   const words = records.map(({ comment, value }) => comment || (typeof value === "string" && value)).find(Boolean);
-  const preview = (kind, text) => text && html`<span class=${`preview ${kind}`} dir="auto">${text.slice(0, PREVIEW_CHARS)}</span>`;
+  const preview = (kind, text) =>
+    text && html`<span class=${`preview ${kind}`} dir="auto">${text.slice(0, PREVIEW_CHARS)}</span>`;
   return html`
     <li>
-      <button type="button" class=${isReviewed(item) ? "row done" : "row"} aria-current=${current || undefined} tabindex=${current ? 0 : -1} onClick=${onClick}>
+      <button type="button" class=${isReviewed(item) ? "row done" : "row"} aria-current=${current || undefined}
+        tabindex=${current ? 0 : -1} onClick=${onClick}>
         <span class="row-head">
           <${Value} record=${worst} scale=${scales[worst.feedbackType]} />
           ${item.count > 1 && html`<span class="count">+${item.count - 1}</span>`}
           <span class="origin">${[worst.entityName, worst.model].filter(Boolean).join(" · ")}</span>
           ${item.isNew && html`<span class="badge accent">New</span>`}
-          ${isReviewed(item) ? html`<span class="reviewed"><${Icon} name="check" />Reviewed</span>` : html`<${Age} time=${worst.timestamp} />`}
+          ${isReviewed(item) ? html`<${Reviewed} />` : html`<${Age} time=${worst.timestamp} />`}
         </span>
         ${preview("question", question)} ${preview("answer", answer)} ${preview("words", words)}
       </button>

@@ -1,7 +1,8 @@
 // The inbox's items. They are kept current by merging, never by starting over, so that the reader's place holds.
-import { get, setReviewStatus } from "../lib/api.js";
+import { get, nullIfMissing, setReviewStatus } from "../lib/api.js";
 import { useChanges, useLatest } from "../lib/load.js";
 import { useEffect, useMemo, useState } from "../lib/preact.js";
+import { useSession } from "../lib/session.js";
 
 const PAGE = 25;
 const MOST_AT_ONCE = 100;
@@ -17,8 +18,11 @@ function withHead(state, head, selectedKey) {
   const fresh = new Set(head.items.map((item) => item.key));
   const last = head.items.at(-1);
   const beyond = (item) => head.next && (!last || byRank(item, last) >= 0);
-  const kept = state.items.filter((item) => !fresh.has(item.key) && (item.touched || item.key === selectedKey || beyond(item)));
-  const isNew = (item) => old.get(item.key)?.isNew ?? (!state.next || state.items.some((shown) => byRank(item, shown) < 0));
+  const kept = state.items.filter(
+    (item) => !fresh.has(item.key) && (item.touched || item.key === selectedKey || beyond(item)),
+  );
+  const isNew = (item) =>
+    old.get(item.key)?.isNew ?? (!state.next || state.items.some((shown) => byRank(item, shown) < 0));
   const items = [...head.items.map((item) => ({ ...item, isNew: isNew(item) })), ...kept].sort(byRank);
   // Paging goes on from the head, since new items may lie between it and the rest.
   return { items, scales: { ...state.scales, ...head.scales }, next: head.next };
@@ -26,17 +30,28 @@ function withHead(state, head, selectedKey) {
 
 function withPage(state, page) {
   const known = new Set(state.items.map((item) => item.key));
-  const items = [...state.items, ...page.items.filter((item) => !known.has(item.key)).map((item) => ({ ...item, isNew: false }))];
+  const items = [
+    ...state.items,
+    ...page.items.filter((item) => !known.has(item.key)).map((item) => ({ ...item, isNew: false })),
+  ];
   return { items: items.sort(byRank), scales: { ...state.scales, ...page.scales }, next: page.next };
 }
 
-/** `query` is fixed for the life of the component. */
+/** `query` is fixed for the life of the component. Back on an item, the reader finds the list as they left it. */
 export function useQueue(query, selectedKey) {
-  const [state, setState] = useState();
+  const { memory } = useSession();
+  const [state, setState] = useState(
+    selectedKey && memory.queue?.query === `${query}` ? memory.queue.state : undefined,
+  );
+  memory.queue = { query: `${query}`, state };
   const [error, setError] = useState();
   const latest = useLatest({ state, selectedKey });
   const fetchPage = (more) => get("/review/inbox", [...query, ...Object.entries(more)]);
-  const update = (key, change) => setState((now) => ({ ...now, items: now.items.map((item) => (item.key === key ? { ...item, ...change(item) } : item)) }));
+  const update = (key, change) =>
+    setState((now) => ({
+      ...now,
+      items: now.items.map((item) => (item.key === key ? { ...item, ...change(item) } : item)),
+    }));
 
   // One at a time, so that an answer read before a write cannot land after it.
   const inTurn = useMemo(() => {
@@ -51,7 +66,7 @@ export function useQueue(query, selectedKey) {
 
   async function loadMore() {
     const known = new Set(latest.current.state.items.map((item) => item.key));
-    for (let after = latest.current.state.next; after; ) {
+    for (let after = latest.current.state.next; after;) {
       const page = await fetchPage({ limit: known.size < MOST_AT_ONCE ? PAGE : MOST_AT_ONCE, after });
       setState((now) => withPage(now, page));
       after = page.items.every((item) => known.has(item.key)) && page.next;
@@ -67,12 +82,15 @@ export function useQueue(query, selectedKey) {
 
   async function review(item, reviewStatus) {
     const ids = new Set(recordsOf(item).map((record) => record.feedbackId));
-    await Promise.all([...ids].map((id) => setReviewStatus(id, reviewStatus)));
+    await Promise.all([...ids].map((id) => setReviewStatus(id, reviewStatus).catch(nullIfMissing)));
     const marked = (record) => (ids.has(record.feedbackId) ? { ...record, reviewStatus } : record);
-    update(item.key, ({ exchanges }) => ({ touched: true, exchanges: exchanges.map((one) => ({ ...one, feedback: one.feedback.map(marked) })) }));
+    update(item.key, ({ exchanges }) => ({
+      touched: true,
+      exchanges: exchanges.map((one) => ({ ...one, feedback: one.feedback.map(marked) })),
+    }));
   }
 
-  useEffect(() => void loadFirst(), []);
+  useEffect(() => void (state || loadFirst()), []);
   return {
     data: state,
     error,

@@ -2,7 +2,7 @@
 import { Composer } from "../feedback/composer.js";
 import { formatNumber, plural } from "../lib/format.js";
 import { useKeys } from "../lib/keys.js";
-import { useChanges, useGet } from "../lib/load.js";
+import { SLOW_POLL_MS, useChanges, useGet } from "../lib/load.js";
 import { html, useEffect, useRef, useState } from "../lib/preact.js";
 import { go, link, replace, traceLink } from "../lib/router.js";
 import { useSession } from "../lib/session.js";
@@ -24,7 +24,7 @@ export function Workspace({ params, query }) {
   const shownKey = useRef();
   const queue = useQueue(query, params.get("item") ?? shownKey.current);
   const summary = useGet("/review/summary", query);
-  useChanges(summary.reload);
+  useChanges(summary.reload, SLOW_POLL_MS);
 
   const items = queue.data?.items ?? [];
   const find = (key) => items.find((one) => one.key === key);
@@ -39,13 +39,23 @@ export function Workspace({ params, query }) {
     if (queue.data?.next && position >= items.length - LOOK_AHEAD) loadMore();
   }, [item?.key, !queue.data]);
 
+  // The summary is polled slowly, but must not lag behind rows that come or go.
+  const shownRecords = queue.data && items.reduce((sum, one) => sum + one.count, 0);
+  const counted = useRef();
+  useEffect(() => {
+    if (counted.current !== undefined) summary.reload();
+    counted.current = shownRecords;
+  }, [shownRecords]);
+
+  function toggleReviewed() {
+    const undo = isReviewed(item);
+    if (!undo) select(items.slice(position + 1).find((next) => !isReviewed(next)));
+    queue.review(item, undo ? "needs-review" : "reviewed").then(summary.reload, toastFailure);
+  }
+
   const lead = item && recordsOf(item)[0];
   const actions = item && {
-    review: may("review") && (() => {
-      const undo = isReviewed(item);
-      if (!undo) select(items.slice(position + 1).find((next) => !isReviewed(next)));
-      queue.review(item, undo ? "needs-review" : "reviewed").then(summary.reload, toastFailure);
-    }),
+    review: may("review") && toggleReviewed,
     correct: may("write") && (lead.traceId || lead.messageId) && (() => setCorrecting(item)),
     traceHref: item.traceId && traceLink(item.traceId),
   };
@@ -57,48 +67,51 @@ export function Workspace({ params, query }) {
     o: actions?.traceHref && (() => go(actions.traceHref)),
   });
 
-  const content = ({ scales, next }) =>
-    item
-      ? html`
-          <div class=${params.has("item") ? "workspace card opened" : "workspace card"}>
-            <section class="queue" aria-label="Items">
-              <${Summary} summary=${summary} offline=${queue.offline} arrivals=${items.filter((one) => one.isNew)} onSelect=${select} />
-              <${List} items=${items} scales=${scales} selected=${item} onSelect=${select} onMore=${next && loadMore} />
-            </section>
-            <${Detail} key=${item.key} item=${item} scales=${scales} params=${params} actions=${actions} saves=${saves} />
-          </div>
-        `
-      : html`<${UnlessFirstRun}>${() => html`<${Empty} title="Nothing here">No feedback matches this view. Any that arrives will appear by itself.<//>`}<//>`;
-
+  const content = ({ scales, next }) => html`
+    <div class=${params.has("item") ? "workspace card opened" : "workspace card"}>
+      <section class="queue" aria-label="Items">
+        <${Summary} summary=${summary} offline=${queue.offline} arrivals=${items.filter((one) => one.isNew)}
+          onSelect=${select} />
+        <${List} items=${items} scales=${scales} selected=${item} onSelect=${select} onMore=${next && loadMore} />
+      </section>
+      <${Detail} key=${item.key} item=${item} scales=${scales} params=${params} actions=${actions} saves=${saves} />
+    </div>
+  `;
   const saved = () => (setCorrecting(null), setSaves(saves + 1));
   return html`
-    <${Loaded} from=${queue}>${content}<//>
+    <${Loaded} from=${queue}>${item ? content : () => html`<${UnlessFirstRun}>${nothingHere}<//>`}<//>
     ${correcting && html`<${Correction} item=${correcting} onSaved=${saved} onClose=${() => setCorrecting(null)} />`}
   `;
 }
 
+const nothingHere = () =>
+  html`<${Empty} title="Nothing here">No feedback matches this view. Any that arrives will appear by itself.<//>`;
+
 function Summary({ summary: { data, error }, offline, arrivals, onSelect }) {
+  const rest = data && `${plural(data.records, "record")} · ${formatNumber(data.negative)} negative`;
   return html`
     <div class="summary">
       <p aria-busy=${!data && !error}>
-        ${data
-          ? html`<b>${plural(data.answers, "answer")}</b> · ${plural(data.records, "record")} · ${formatNumber(data.negative)} negative`
-          : (error?.message ?? "Counting…")}
+        ${data ? html`<b>${plural(data.answers, "answer")}</b> · ${rest}` : (error?.message ?? "Counting…")}
       </p>
       <span role="status">
-        ${offline
-          ? html`<span class="badge warn" title=${offline.message}>Reconnecting</span>`
-          : arrivals.length > 0 && html`<button type="button" class="badge accent" onClick=${() => onSelect(arrivals[0])}>${arrivals.length} new</button>`}
+        ${offline && html`<span class="badge warn" title=${offline.message}>Reconnecting</span>`}
+        ${arrivals.length > 0 && html`
+          <button type="button" class="badge accent" onClick=${() => onSelect(arrivals[0])}>
+            ${arrivals.length} new
+          </button>
+        `}
       </span>
     </div>
   `;
 }
 
 function Correction({ item, onSaved, onClose }) {
-  const [{ answer, feedback: [{ traceId, spanId, messageId }] }] = item.exchanges;
+  const { traceId, spanId, messageId } = recordsOf(item)[0];
+  const target = traceId ? { traceId, spanId } : { messageId };
   return html`
     <${Dialog} title="Correct the answer" onClose=${onClose}>
-      <${Composer} only="correction" target=${{ traceId, spanId, messageId }} answer=${answer} onSaved=${onSaved} />
+      <${Composer} only="correction" target=${target} answer=${item.exchanges[0].answer} onSaved=${onSaved} />
     <//>
   `;
 }

@@ -16,7 +16,10 @@ export class ApiError extends Error {
 
 async function request(method, path, { query = [], body, signal } = {}) {
   const key = credentials.get();
-  const headers = { ...(key && { authorization: `Bearer ${key}` }), ...(body && { "content-type": "application/json" }) };
+  const headers = {
+    ...(key && { authorization: `Bearer ${key}` }),
+    ...(body && { "content-type": "application/json" }),
+  };
   const url = `api/observability${path}?${new URLSearchParams(query)}`;
   const response = await fetch(url, { method, headers, signal, body: JSON.stringify(body) }).catch((error) => {
     throw signal?.aborted ? error : new ApiError("The server cannot be reached.", 0);

@@ -1,7 +1,13 @@
 // The time range in the address, as buckets that begin on the reader's own hours and days.
 import { formatDay, formatTime } from "./format.js";
 
-export const RANGES = { "24h": "Last 24 hours", "7d": "Last 7 days", "14d": "Last 14 days", "30d": "Last 30 days", "90d": "Last 90 days" };
+export const RANGES = {
+  "24h": "Last 24 hours",
+  "7d": "Last 7 days",
+  "14d": "Last 14 days",
+  "30d": "Last 30 days",
+  "90d": "Last 90 days",
+};
 
 const HOUR_MS = 3_600_000;
 const DAY_MS = 24 * HOUR_MS;
@@ -18,12 +24,15 @@ export function readPeriod(params, defaultRange) {
   const range = Object.hasOwn(RANGES, params.get("range")) ? params.get("range") : defaultRange;
   if (!range) return null;
   const [count, now] = [parseInt(range), Date.now()];
-  if (range.endsWith("h")) return { range, start: startOfHour(now) - (count - 1) * HOUR_MS, end: startOfHour(now) + HOUR_MS };
+  if (range.endsWith("h"))
+    return { range, start: startOfHour(now) - (count - 1) * HOUR_MS, end: startOfHour(now) + HOUR_MS };
   return { range, start: addDays(startOfDay(now), 1 - count), end: addDays(startOfDay(now), 1) };
 }
 
 export const periodParams = ({ range, start, end }) =>
-  range ? { range, from: null, to: null } : { range: null, from: new Date(start).toISOString(), to: new Date(end).toISOString() };
+  range
+    ? { range, from: null, to: null }
+    : { range: null, from: new Date(start).toISOString(), to: new Date(end).toISOString() };
 
 /** The buckets of the period, and the edges of those and of as many before it. */
 export function bucketsOf({ start, end }) {

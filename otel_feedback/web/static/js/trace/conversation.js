@@ -22,13 +22,18 @@ export function Conversation({ turn: { messages }, earlier, earlierCount }) {
     <div class="stack">
       ${earlier.length > 0 && html`<${EarlierTurns} turns=${earlier} count=${earlierCount} />`}
       ${messages.map((message) => html`<${Message} ...${message} />`)}
-      ${!messages.length && html`<${Empty} level="h3" title="No messages here">Most instrumentation records message content only when it is told to.<//>`}
+      ${!messages.length && html`
+        <${Empty} level="h3" title="No messages here">
+          Most instrumentation records message content only when it is told to.
+        <//>
+      `}
     </div>
   `;
 }
 
 function Message({ role, text, toolCalls, toolResults }) {
-  if (role === "system") return html`<details class="fold"><summary>System prompt</summary><p class="text" dir="auto">${text}</p></details>`;
+  if (role === "system")
+    return html`<details class="fold"><summary>System prompt</summary><p class="text" dir="auto">${text}</p></details>`;
   const tool = (what, name, content) => html`
     <div class="tool-use">
       <span class="speaker"><${Icon} name="tool" />${what} <code>${name}</code></span>
@@ -46,7 +51,9 @@ const EarlierTurns = ({ turns, count }) => html`
   <details class="fold">
     <summary>${plural(count, "earlier turn")} in this thread</summary>
     <div class="stack">
-      ${count > turns.length && html`<p class="muted">These are the latest ${turns.length}. Open the first to go further back.</p>`}
+      ${count > turns.length && html`
+        <p class="muted">These are the latest ${turns.length}. Open the first to go further back.</p>
+      `}
       ${turns.map(({ traceId, startedAt, input, output }) => html`
         <a class="small" href=${traceLink(traceId)}>${formatInstant(startedAt)}</a>
         ${input && html`<${Bubble} role="user" text=${input} />`}

@@ -33,12 +33,21 @@ export function FeedbackTab({ traceId, spanId, layout, feedback, answer }) {
     return html`
       <ul class="records">
         ${own.map((record) => html`
-          <${OnTrace} key=${record.feedbackId} record=${record} scale=${scales.get(record.feedbackType)} onDeleted=${feedback.reload}>
-            ${!spanId && spanName(record.spanId) && html`<a class="small" href=${traceLink(traceId, { span: record.spanId, tab: "feedback" })}>on ${spanName(record.spanId)}</a>`}
+          <${OnTrace} key=${record.feedbackId} record=${record} scale=${scales.get(record.feedbackType)}
+            onDeleted=${feedback.reload}>
+            ${!spanId && spanName(record.spanId) && html`
+              <a class="small" href=${traceLink(traceId, { span: record.spanId, tab: "feedback" })}>
+                on ${spanName(record.spanId)}
+              </a>
+            `}
           <//>
         `)}
       </ul>
-      ${hasMore && html`<p class="muted">These are the latest. <a href=${link("inbox", { traceId, status: "all" })}>Export them all from the inbox.</a></p>`}
+      ${hasMore && html`
+        <p class="muted">
+          These are the latest. <a href=${link("inbox", { traceId, status: "all" })}>Export them all from the inbox.</a>
+        </p>
+      `}
     `;
   }
   return html`

@@ -13,21 +13,28 @@ import { FeedbackTab, loadFeedback } from "./feedback.js";
 import { layOut } from "./layout.js";
 import { SpanTree } from "./tree.js";
 
+const SETTLES_MS = 120_000; // spans come in batches, so a recent trace may still grow
+
 export function TraceView({ params }) {
   const traceId = params.get("id") ?? "";
   return html`<${Trace} key=${traceId} traceId=${traceId} params=${params} />`;
 }
 
 function Trace({ traceId, params }) {
-  const trace = useLoad(traceId, (signal) => get(`/traces/${encodeURIComponent(traceId)}`, [], signal).catch(nullIfMissing));
+  const trace = useLoad(traceId, (signal) =>
+    get(`/traces/${encodeURIComponent(traceId)}`, [], signal).catch(nullIfMissing),
+  );
   const feedback = useLoad(traceId, (signal) => loadFeedback(traceId, signal));
   const layout = useMemo(() => trace.data && layOut(trace.data.spans), [trace.data]);
   useChanges(feedback.reload);
-  usePoll(() => trace.data === null && trace.reload());
+  const settled = layout && Date.now() - (layout.startMs + layout.totalMs) > SETTLES_MS;
+  usePoll(() => trace.data !== undefined && !settled && trace.reload());
 
   const row = layout?.rows.find(({ span }) => span.spanId === params.get("span"));
   const spanId = row?.span.spanId ?? null;
-  const conversation = useLoad(`${spanId} ${trace.data === null}`, (signal) => loadConversation(traceId, spanId, signal));
+  const conversation = useLoad(`${spanId} ${layout?.rows.length}`, async (signal) =>
+    layout ? loadConversation(traceId, spanId, signal) : null,
+  );
   const show = (changes) => replace(link("trace", params, changes));
   const records = feedback.data?.records ?? [];
   const count = records.filter((record) => !spanId || record.spanId === spanId).length;
@@ -39,7 +46,9 @@ function Trace({ traceId, params }) {
 
   const missing = () => html`
     <div class="toolbar"><h1>Trace</h1><code>${traceId}</code></div>
-    <p class="notice warn">This trace has not arrived yet, or is no longer stored. If it arrives, it will appear here.</p>
+    <p class="notice warn">
+      This trace has not arrived yet, or is no longer stored. If it arrives, it will appear here.
+    </p>
     <section class="card panel stack"><h2>Feedback</h2>${feedbackTab}</section>
   `;
   const found = () => html`
@@ -49,13 +58,17 @@ function Trace({ traceId, params }) {
       <section class="panel" aria-label="Selection">
         <h2>${row?.span.name ?? "Whole trace"}</h2>
         <${Tabs} label="Show" value=${tab} onChange=${(value) => show({ tab: value })}
-          options=${[["conversation", "Conversation"], ["feedback", html`Feedback <span class="count">${count}</span>`], ["details", "Details"]]} />
+          options=${[
+            ["conversation", "Conversation"],
+            ["feedback", html`Feedback <span class="count">${count}</span>`],
+            ["details", "Details"],
+          ]} />
         <div class="panel-body" tabindex="0">
           ${tab === "feedback"
             ? feedbackTab
             : tab === "details"
-              ? html`<${SpanDetails} span=${(row ?? layout.rows[0]).span} />`
-              : html`<${Loaded} from=${conversation}>${(data) => data && html`<${Conversation} ...${data} />`}<//>`}
+                ? html`<${SpanDetails} span=${(row ?? layout.rows[0]).span} />`
+                : html`<${Loaded} from=${conversation}>${(data) => data && html`<${Conversation} ...${data} />`}<//>`}
         </div>
       </section>
     </div>

@@ -9,7 +9,8 @@ import { Dialog, submitted } from "./dialog.js";
 import { Icon } from "./icon.js";
 
 function describe({ start, end }) {
-  if (start !== startOfDay(start) || end !== startOfDay(end)) return `${formatDay(start)}, ${formatTime(start)} – ${formatTime(end)}`;
+  if (start !== startOfDay(start) || end !== startOfDay(end))
+    return `${formatDay(start)}, ${formatTime(start)} – ${formatTime(end)}`;
   return [...new Set([formatDay(start), formatDay(end - 1)])].join(" – ");
 }
 
@@ -18,7 +19,9 @@ export function PeriodPicker({ view, params, period, allowAll }) {
   const show = (changes) => go(link(view, params, { range: null, from: null, to: null, item: null, ...changes }));
   const choose = ({ target: { value } }) => (value === "pick" ? setPicking(true) : show({ range: value || null }));
   const pick = submitted((days) => {
-    const [start, last] = Object.values(days).sort().map((day) => Date.parse(`${day}T00:00`));
+    const [start, last] = Object.values(days)
+      .sort()
+      .map((day) => Date.parse(`${day}T00:00`));
     setPicking(false);
     show(periodParams({ start, end: addDays(last, 1) }));
   });
@@ -53,15 +56,16 @@ export function Filters({ view, params, own = [] }) {
     setAdding(false);
     go(link(view, narrowed(params, name, value)));
   };
+  const chip = ([name, value]) => {
+    const [field, text] = name === "unset" ? [value, "not set"] : [name, value || "none"];
+    return html`
+      <a class="chip" href=${without(name, value)} title="Remove this filter">
+        <span>${FILTER_NAMES[field] ?? field}</span> <b>${text}</b><${Icon} name="close" />
+      </a>
+    `;
+  };
   return html`
-    ${filtersOf(params).filter(([name]) => !own.includes(name)).map(([name, value]) => {
-      const [field, text] = name === "unset" ? [value, "not set"] : [name, value || "none"];
-      return html`
-        <a class="chip" href=${without(name, value)} title="Remove this filter">
-          <span>${FILTER_NAMES[field] ?? field}</span> <b>${text}</b><${Icon} name="close" />
-        </a>
-      `;
-    })}
+    ${filtersOf(params).filter(([name]) => !own.includes(name)).map(chip)}
     <button type="button" class="quiet" onClick=${() => setAdding(true)}><${Icon} name="plus" />Filter</button>
     ${adding && html`<${FilterForm} own=${own} onAdd=${add} onClose=${() => setAdding(false)} />`}
   `;
@@ -88,14 +92,23 @@ function FilterForm({ own, onAdd, onClose }) {
   const fields = Object.entries({ ...FILTER_NAMES, metadata: "Metadata" }).filter(([name]) => !own.includes(name));
   return html`
     <${Dialog} title="Add a filter" onClose=${onClose}>
-      <form class="stack" onSubmit=${submitted(({ value }) => onAdd(isMetadata ? `metadata.${key.trim()}` : field, value.trim()))}>
+      <form class="stack"
+        onSubmit=${submitted(({ value }) => onAdd(isMetadata ? `metadata.${key.trim()}` : field, value.trim()))}>
         <label>Field
           <select value=${field} onChange=${(event) => setField(event.target.value)}>
             ${fields.map(([name, text]) => html`<option value=${name}>${text}</option>`)}
           </select>
         </label>
-        ${isMetadata && html`<label>Key<${Suggesting} from=${metadataKeys(records)} onInput=${(event) => setKey(event.target.value)} /></label>`}
-        <label>Equals<${Suggesting} name="value" from=${records.flatMap((record) => (isMetadata ? record.metadata?.[key] : record[field]))} /></label>
+        ${isMetadata && html`
+          <label>
+            Key<${Suggesting} from=${metadataKeys(records)} onInput=${(event) => setKey(event.target.value)} />
+          </label>
+        `}
+        <label>
+          Equals
+          <${Suggesting} name="value"
+            from=${records.flatMap((record) => (isMetadata ? record.metadata?.[key] : record[field]))} />
+        </label>
         <div class="actions"><button class="primary">Add filter</button></div>
       </form>
     <//>

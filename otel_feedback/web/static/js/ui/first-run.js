@@ -7,7 +7,9 @@ import { Age, Loaded } from "./states.js";
 export function UnlessFirstRun({ children }) {
   const latest = useGet("/feedback", { perPage: 1 });
   useChanges(latest.reload);
-  return html`<${Loaded} from=${latest}>${({ feedback: [record] }) => (record ? children(record) : html`<${FirstRun} />`)}<//>`;
+  return html`
+    <${Loaded} from=${latest}>${({ feedback: [record] }) => (record ? children(record) : html`<${FirstRun} />`)}<//>
+  `;
 }
 
 function FirstRun() {
@@ -33,7 +35,10 @@ function FirstRun() {
       <pre tabindex="0">${curl}</pre>
       <h3>Record it in your application</h3>
       <pre tabindex="0">${python}</pre>
-      <p>Export your traces to <code>${address}/v1/traces</code> too, and each vote gains its question, answer, agent and model.</p>
+      <p>
+        Export your traces to <code>${address}/v1/traces</code> too, and each vote gains its question, answer, agent and
+        model.
+      </p>
       <${Refusals} />
     </section>
   `;
@@ -41,5 +46,10 @@ function FirstRun() {
 
 function Refusals() {
   const latest = useGet("/refusals").data?.refusals[0];
-  return latest && html`<p class="notice warn"><span>The server refused ${latest.kind} <${Age} time=${latest.at} />: ${latest.reason}</span></p>`;
+  if (!latest) return null;
+  return html`
+    <p class="notice warn">
+      <span>The server refused ${latest.kind} <${Age} time=${latest.at} />: ${latest.reason}</span>
+    </p>
+  `;
 }

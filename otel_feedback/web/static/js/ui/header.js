@@ -25,7 +25,8 @@ export function Header({ route }) {
         <span class="who" title=${`Tenant ${tenant}`}>${name}</span>
         <button type="button" class="quiet" onClick=${signOut}>Sign out</button>
       `}
-      <${IconButton} name=${dark ? "sun" : "moon"} label=${dark ? "Light theme" : "Dark theme"} onClick=${toggleTheme} />
+      <${IconButton} name=${dark ? "sun" : "moon"} label=${dark ? "Light theme" : "Dark theme"}
+        onClick=${toggleTheme} />
     </header>
   `;
 }

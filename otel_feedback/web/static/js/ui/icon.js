@@ -23,5 +23,8 @@ const PATHS = {
 export const Icon = ({ name }) =>
   html`<svg class=${`icon icon-${name}`} viewBox="0 0 24 24" aria-hidden="true"><path d=${PATHS[name]} /></svg>`;
 
-export const IconButton = ({ name, label, ...props }) =>
-  html`<button type="button" class="icon-button" aria-label=${label} title=${label} ...${props}><${Icon} name=${name} /></button>`;
+export const IconButton = ({ name, label, ...props }) => html`
+  <button type="button" class="icon-button" aria-label=${label} title=${label} ...${props}>
+    <${Icon} name=${name} />
+  </button>
+`;

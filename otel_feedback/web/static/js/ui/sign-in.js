@@ -13,8 +13,13 @@ export function SignIn({ refused, onKey }) {
       <form class="card stack" onSubmit=${submit}>
         <img src="static/icon.svg" alt="" width="36" height="36" />
         <h1>Sign in to otel-feedback</h1>
-        <p class="muted">Use one of the keys in the server's configuration. It is kept only until you close this tab.</p>
-        <label>Key<input name="key" type="password" pattern=" *[!-~]+ *" autocomplete="current-password" required autofocus /></label>
+        <p class="muted">
+          Use one of the keys in the server's configuration. It is kept only until you close this tab.
+        </p>
+        <label>
+          Key
+          <input name="key" type="password" pattern=" *[!-~]+ *" autocomplete="current-password" required autofocus />
+        </label>
         ${refused && html`<${Failure} error=${{ message: "The server does not know that key." }} />`}
         <button class="primary">Sign in</button>
       </form>

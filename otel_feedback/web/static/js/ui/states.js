@@ -15,7 +15,8 @@ export function Loaded({ from: { data, error, loading, reload }, children }) {
     ${error && html`<${Failure} error=${error} retry=${reload} />`}
     ${data !== undefined
       ? html`<div class="loaded" aria-busy=${loading}>${children(data)}</div>`
-      : !error && html`<div class="skeleton" role="status" aria-busy="true" aria-label="Loading"><i /><i /><i /></div>`}
+      : !error &&
+          html`<div class="skeleton" role="status" aria-busy="true" aria-label="Loading"><i /><i /><i /></div>`}
   `;
 }
 

@@ -22,7 +22,8 @@ export function Toasts() {
     <div class="toasts" role="status">
       ${shown && html`
         <div class=${shown.failed ? "toast bad" : "toast"}>
-          ${shown.text} ${shown.failed && html`<${IconButton} name="close" label="Dismiss" onClick=${() => setShown(null)} />`}
+          ${shown.text}
+          ${shown.failed && html`<${IconButton} name="close" label="Dismiss" onClick=${() => setShown(null)} />`}
         </div>
       `}
     </div>

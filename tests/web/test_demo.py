@@ -1,0 +1,49 @@
+import os
+import subprocess
+import sys
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+
+from examples.demo.month import REGRESSED_MODEL
+from tests.support.tools import ROOT
+
+DEMO = [sys.executable, "-m", "examples.demo", "--grpc-port", "0", "--http-port", "0"]
+PIPED = {"cwd": ROOT, "stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "text": True}
+
+
+def test_without_a_terminal_the_demo_shows_its_result_and_leaves_nothing_behind(tmp_path):
+    env = os.environ | {"TMPDIR": str(tmp_path), "OTEL_SDK_DISABLED": "true"}
+    shown = subprocess.run(DEMO, env=env, check=True, **PIPED).stdout
+    assert f"complaints about {REGRESSED_MODEL}" in shown
+    assert "linked" in shown and "pending" not in shown
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.fixture
+def demo_url():
+    with subprocess.Popen([*DEMO, "--serve"], **PIPED) as demo:
+        try:
+            url = next(line for line in demo.stdout if line.startswith("Review page")).split()[-1]
+            yield url
+        finally:
+            demo.terminate()
+    with pytest.raises(httpx.ConnectError):
+        httpx.get(url)
+
+
+def test_the_regression_is_found_in_three_clicks(page, demo_url, check_accessible):
+    page.goto(demo_url)
+    page.get_by_role("button", name="Model").click()
+    worst = page.locator(".breakdown tbody tr").first
+    expect(worst).to_contain_text(REGRESSED_MODEL)
+    expect(page.locator(".breakdown .change.bad")).to_have_count(1)
+    expect(worst).to_contain_text("▼")
+    check_accessible(page)
+
+    worst.get_by_role("link").click()
+    page.get_by_role("link", name="Trace").click()
+    expect(page.get_by_role("button", name=f"chat {REGRESSED_MODEL}").first).to_be_visible()
+    expect(page.locator(".tool-use", has_text="Tool result")).to_be_visible()
+    check_accessible(page)

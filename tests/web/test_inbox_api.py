@@ -1,0 +1,112 @@
+from random import Random
+
+import pytest
+
+from tests.support import wire
+from tests.web.answers import create_many, send_answer, trace_id
+
+
+def ids(item):
+    return [record["feedbackId"] for exchange in item["exchanges"] for record in exchange["feedback"]]
+
+
+def pages(api, limit, **filters):
+    page = api.call("GET", "/review/inbox", limit=limit, **filters)
+    yield page["items"]
+    while page["next"]:
+        page = api.call("GET", "/review/inbox", limit=limit, after=page["next"], **filters)
+        yield page["items"]
+
+
+def test_the_worst_come_first_on_each_types_own_scale(api):
+    values = [("rating", 5), ("nps", 4), ("comment", "Hmm"), ("rating", 2), ("thumbs", -1), ("nps", 1), ("nps", 9)]
+    create_many(
+        api, [{"feedbackId": f"{kind} {value}", "feedbackType": kind, "value": value} for kind, value in values]
+    )
+    [items] = pages(api, 25)
+    expected = ["thumbs -1", "nps 1", "rating 2", "nps 4", "comment Hmm", "nps 9", "rating 5"]
+    assert [ids(item) for item in items] == [[name] for name in expected]
+
+
+def test_complaints_on_one_answer_are_one_item_with_its_text(api):
+    trace = send_answer(api, 1, "When do you open?", "Never.")
+    api.create(feedbackId="mild", value=2, traceId=trace, spanId=wire.LLM_SPAN)
+    api.create(feedbackId="harsh", value=1, traceId=trace)
+    create_many(api, [{"feedbackId": f"early-{value}", "value": value, "messageId": "m"} for value in (4, 3)])
+    [[linked, waiting]] = pages(api, 25)
+    [exchange] = linked["exchanges"]
+    assert (exchange["question"], exchange["answer"], ids(linked)) == ("When do you open?", "Never.", ["harsh", "mild"])
+    assert (ids(waiting), waiting["hasTrace"]) == (["early-3", "early-4"], False)
+
+
+def test_pages_and_summary_hold_just_the_filtered_records_each_once(api):
+    random = Random(1)
+    targets = [{"traceId": trace_id(n + 1)} for n in range(20)] + [{"messageId": "a"}, {"messageId": "b"}, {}, {}]
+    records = [
+        {"feedbackId": f"f{n}", "value": random.randint(1, 5), "model": random.choice("xy"), **random.choice(targets)}
+        | {"timestamp": f"2026-01-0{random.randint(1, 2)}T00:00:00Z"}
+        for n in range(200)
+    ]
+    create_many(api, records)
+    wanted = [record for record in records if record["model"] == "x"]
+    items = [item for page in pages(api, 3, model="x") for item in page]
+    assert sorted(key for item in items for key in ids(item)) == sorted(r["feedbackId"] for r in wanted)
+    assert [item["score"] for item in items] == sorted(item["score"] for item in items)
+    assert len(items) == len({r.get("traceId") or r.get("messageId") or r["feedbackId"] for r in wanted})
+    assert api.call("GET", "/review/summary", model="x") == {
+        "records": len(wanted),
+        "answers": len(items),
+        "negative": sum(record["value"] < 3 for record in wanted),
+    }
+
+
+def test_reviewing_a_page_skips_nothing_on_the_next(api):
+    create_many(api, [{"feedbackId": f"f{n}", "value": 1} for n in range(7)])
+    for items in pages(api, 2, reviewStatus="needs-review"):
+        for item in items:
+            api.call("PATCH", f"/feedback/{ids(item)[0]}/review-status", {"reviewStatus": "reviewed"})
+    assert api.total(reviewStatus="reviewed") == 7
+
+
+def test_a_flood_on_one_answer_does_not_hide_the_others(api):
+    create_many(api, [{"value": 1, "traceId": trace_id(1)}] * 300 + [{"value": 2, "traceId": trace_id(2)}])
+    assert [(item["count"], len(ids(item))) for page in pages(api, 1) for item in page] == [(300, 50), (1, 1)]
+
+
+def test_a_reviewers_rating_is_one_vote_under_their_key_and_needs_no_review(api):
+    for kind, value in ("rating", 2), ("rating", 4), ("comment", "One"), ("comment", "Two"):
+        remark = {"feedbackType": kind, "value": value, "traceId": trace_id(1), "author": "someone else"}
+        api.call("POST", "/review/remarks", remark)
+    records = api.list()
+    assert sorted(str(record["value"]) for record in records) == ["4", "One", "Two"]
+    assert {(r["feedbackSource"], r["feedbackUserId"], r["reviewStatus"]) for r in records} == {
+        ("studio", "tests", "reviewed")
+    }
+
+
+def test_reviewers_rate_on_the_scale_already_in_use(api):
+    assert api.call("GET", "/review/rating-choices")["values"] == [1, 2, 3, 4, 5]
+    api.create(value=9)
+    assert api.call("GET", "/review/rating-choices")["values"] == list(range(11))
+
+
+def test_a_conversation_has_the_earlier_turns_of_its_thread_only(api):
+    for number, thread in (3, "t"), (1, "t"), (2, "other"), (5, "t"), (4, "t"):
+        send_answer(api, number, f"q{number}", f"a{number}", thread, start_ns=1_700_000_000 * 10**9 + number * 10**9)
+    found = api.call("GET", f"/review/conversation/{trace_id(4)}")
+    assert found["turn"]["output"] == "a4"
+    assert [(turn["input"], turn["output"]) for turn in found["earlier"]] == [("q1", "a1"), ("q3", "a3")]
+
+
+@pytest.mark.parametrize(
+    ("path", "field"),
+    [
+        ("inbox?after=1_2_x", "after"),
+        ("inbox?limit=0", "limit"),
+        ("overview?edges=3,2,1", "edges"),
+        ("groups?edges=1,2,3&by=value", "by"),
+    ],
+)
+def test_a_bad_parameter_is_named(api, path, field):
+    reply = api.http.get(f"/review/{path}")
+    assert (reply.status_code, reply.json()["issues"][0]["field"]) == (400, field)
