@@ -1,4 +1,4 @@
-"""How long each view of the review page takes to become usable, in Chromium with an empty cache.
+"""How long each view of the review page takes to become usable, in Chromium: on a first visit and later.
 
 Run it against a server that already holds data: python benchmarks/page_load.py URL [--key KEY]
 """
@@ -59,12 +59,17 @@ def views(url: str, key: str | None) -> dict[str, tuple[str, str]]:
     return found
 
 
-def usable_ms(browser: Browser, address: str, content: str, key: str | None) -> float:
+def usable_ms(browser: Browser, address: str, content: str, key: str | None) -> tuple[float, float]:
+    """With an empty cache, and then in a new tab that has the page's files cached."""
     with browser.new_context(timezone_id="UTC") as context:
         context.add_init_script(WATCH % (json.dumps(key), json.dumps(content)))
-        page = context.new_page()
-        page.goto(address, wait_until="commit")
-        return page.evaluate("window.usable")
+
+        def visit() -> float:
+            with context.new_page() as page:
+                page.goto(address, wait_until="commit")
+                return page.evaluate("window.usable")
+
+        return visit(), visit()
 
 
 def main() -> None:
@@ -78,10 +83,11 @@ def main() -> None:
         only_the_server = f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {urlsplit(url).hostname}"
         flags = [only_the_server, "--no-proxy-server"]
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        print(f"{'view':<30}{'median ms':>10}{'worst ms':>10}")
+        print(f"{'view, median ms':<30}{'first visit':>12}{'later':>12}")
         for name, (view, content) in views(url, options.key).items():
             times = [usable_ms(browser, f"{url}/#/{view}", content, options.key) for _ in range(options.rounds)]
-            print(f"{name:<30}{statistics.median(times):>10.0f}{max(times):>10.0f}", flush=True)
+            first, later = map(statistics.median, zip(*times, strict=True))
+            print(f"{name:<30}{first:>12.0f}{later:>12.0f}", flush=True)
 
 
 if __name__ == "__main__":

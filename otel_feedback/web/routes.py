@@ -1,18 +1,19 @@
 """Serving the page. Its files hold no data, so they need no key."""
 
+import hashlib
 from pathlib import Path
-from typing import Any
 
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
-from starlette.routing import BaseRoute, Mount, Route
-from starlette.staticfiles import StaticFiles
+from starlette.routing import BaseRoute, Route
 
 from otel_feedback.edge.context import Edge
 from otel_feedback.web.operations import OPERATIONS
 
 _FOLDER = Path(__file__).parent
-_PRELOADED = ("static/vendor/preact/*.js", "static/vendor/htm/*.js", "static/js/**/*.js")
+_MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml", ".woff2": "font/woff2"}
+_PRELOADED = ("js/", "vendor/preact/", "vendor/htm/")
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
@@ -23,32 +24,39 @@ _HEADERS = {
     "x-content-type-options": "nosniff",
     "referrer-policy": "no-referrer",
     "cross-origin-opener-policy": "same-origin",
-    "cache-control": "no-cache",  # checked by ETag each time, so an upgrade never mixes old modules with new
+    "cache-control": "no-cache",
 }
-
-
-class _Files(StaticFiles):
-    def file_response(self, *args: Any, **options: Any) -> Response:
-        response = super().file_response(*args, **options)
-        response.headers.update(_HEADERS)
-        return response
+_LASTING_HEADERS = _HEADERS | {"cache-control": "max-age=31536000, immutable"}
 
 
 def page_routes(edge: Edge) -> list[BaseRoute]:
-    document = _document()
+    """Files are served from memory, under a digest of them all, so that a browser asks for each only once."""
+    static = _FOLDER / "static"
+    paths = sorted(path for path in static.rglob("*") if path.suffix in _MEDIA_TYPES and path.is_file())
+    files = {path.relative_to(static).as_posix(): path.read_bytes() for path in paths}
+    version = hashlib.sha256(b"".join(files.values())).hexdigest()[:12]
+    document = _document([name for name in files if name.startswith(_PRELOADED)], version)
 
     async def index(_: Request) -> Response:
         return HTMLResponse(document, headers=_HEADERS)
 
+    async def file(request: Request) -> Response:
+        name = request.path_params["name"]
+        if name not in files:
+            raise HTTPException(404)
+        # A tab left open through an upgrade still gets its file, but must not keep it.
+        headers = _LASTING_HEADERS if request.path_params["version"] == version else _HEADERS
+        return Response(files[name], headers=headers, media_type=_MEDIA_TYPES[Path(name).suffix])
+
     return [
         Route("/", index),
-        Mount("/static", _Files(directory=_FOLDER / "static")),
+        Route("/static/{version}/{name:path}", file),
         *(operation.route(edge) for operation in OPERATIONS),
     ]
 
 
-def _document() -> str:
+def _document(modules: list[str], version: str) -> str:
     """With every module named, so that a browser fetches them at once and not one level of imports at a time."""
-    modules = [path.relative_to(_FOLDER).as_posix() for files in _PRELOADED for path in sorted(_FOLDER.glob(files))]
-    links = "".join(f'<link rel="modulepreload" href="{module}">' for module in modules)
-    return (_FOLDER / "index.html").read_text(encoding="utf-8").replace("<!-- modules -->", links)
+    links = "".join(f'<link rel="modulepreload" href="static/{module}">' for module in modules)
+    template = (_FOLDER / "index.html").read_text(encoding="utf-8")
+    return template.replace("<!-- modules -->", links).replace('"static/', f'"static/{version}/')

@@ -2,7 +2,7 @@ import { html, useRef } from "../lib/preact.js";
 import { link } from "../lib/router.js";
 import { useSession } from "../lib/session.js";
 import { toggleTheme, useTheme } from "../lib/theme.js";
-import { IconButton } from "./icon.js";
+import { IconButton, Logo } from "./icon.js";
 
 const PLACES = { dashboard: "Dashboard", inbox: "Inbox" };
 
@@ -15,7 +15,7 @@ export function Header({ route }) {
   const href = (view) => link(view, route.view === "trace" ? last[view] : {});
   return html`
     <header class="top">
-      <span class="brand"><img src="static/icon.svg" alt="" width="22" height="22" /><span>otel-feedback</span></span>
+      <span class="brand"><${Logo} size="22" /><span>otel-feedback</span></span>
       <nav aria-label="Views">
         ${Object.entries(PLACES).map(([view, text]) => html`
           <a href=${href(view)} aria-current=${view === route.view ? "page" : undefined}>${text}</a>

@@ -20,6 +20,10 @@ const PATHS = {
   moon: "M20 14.5A8.5 8.5 0 0 1 9.5 4 8.5 8.5 0 1 0 20 14.5",
 };
 
+const LOGO = new URL("../../icon.svg", import.meta.url).href;
+
+export const Logo = ({ size }) => html`<img src=${LOGO} alt="" width=${size} height=${size} />`;
+
 export const Icon = ({ name }) =>
   html`<svg class=${`icon icon-${name}`} viewBox="0 0 24 24" aria-hidden="true"><path d=${PATHS[name]} /></svg>`;
 

@@ -1,6 +1,7 @@
 import { credentials } from "../lib/api.js";
 import { html } from "../lib/preact.js";
 import { submitted } from "./dialog.js";
+import { Logo } from "./icon.js";
 import { Failure } from "./states.js";
 
 export function SignIn({ refused, onKey }) {
@@ -11,7 +12,7 @@ export function SignIn({ refused, onKey }) {
   return html`
     <main class="sign-in">
       <form class="card stack" onSubmit=${submit}>
-        <img src="static/icon.svg" alt="" width="36" height="36" />
+        <${Logo} size="36" />
         <h1>Sign in to otel-feedback</h1>
         <p class="muted">
           Use one of the keys in the server's configuration. It is kept only until you close this tab.
