@@ -19,7 +19,7 @@ class Rig:
     """The service and its deliveries in this process, run step by step on a clock that can jump."""
 
     def __init__(self, core):
-        self.core, self.deliveries, self.ids, self._ahead_ns = core, [], set(), 0
+        self.core, self.deliveries, self._ahead_ns = core, [], 0
         core.now_ns = lambda: time.time_ns() + self._ahead_ns
 
     def start(self, name, settings):
@@ -40,13 +40,11 @@ class Rig:
 
         def shows_all():
             with self.core.store.read(TENANT) as reader:
-                shown = {change.entry.id: change.entry for change in reader.changes(0, 10_000)}
-                return all(shown.get(key) == entry for key, entry in reader.get(self.ids).items())
+                return reader.backlog(reader.head()) == 0
 
         eventually(shows_all)
 
     def send(self, *records, resource=None):
-        self.ids |= {pair.value.string_value for log in records for pair in log.attributes if pair.key == "feedback.id"}
         assert not ingest.receive_logs(self.core, TENANT, wire.logs(*records, resource=resource)).count
 
     def send_spans(self, *spans, resource=None):
