@@ -126,8 +126,10 @@ class Trace(Generic[SpanT]):
         return sole
 
     def _context(self, node: Node) -> Context:
-        own, lineage = self._own_context(node), self._lineage(node)
-        context = own.copy()
+        if MESSAGE_ID in node.present and node.answer and not self._lineage(node).entity:
+            # A streaming route marks its own span before the agent starts; the message is still the agent's.
+            node = self._lineage(node.answer).outermost or node
+        context, lineage = self._own_context(node).copy(), self._lineage(node)
         if node.parent and self._lineage(node.parent).entity:
             _copy_entity(self._own_context(node.parent), _PARENT_FIELDS, context)
         if lineage.outermost and _is_entry(lineage.top):
@@ -210,8 +212,8 @@ def _prominence(node: Node) -> tuple[object, ...]:
 
 
 def _is_entry(span: Span) -> bool:
-    """Whether no ancestor is to be expected from the span's own process. A span type may not know."""
-    return span.parent_id is None or getattr(span, "has_remote_parent", False)
+    """Whether no ancestor is to be expected from the span's own process."""
+    return span.parent_id is None or span.has_remote_parent
 
 
 def _copy_entity(source: Context, names: dict[str, str], context: Context) -> None:

@@ -7,8 +7,7 @@ from opentelemetry import trace
 from otel_feedback.context.conventions import Conventions
 from otel_feedback.context.rehydrate import Trace
 from otel_feedback.model.record import CONTEXT_FIELDS, FIELDS
-from otel_feedback.otlp import wire
-from otel_feedback.sdk.processor import FeedbackSpanProcessor, SpanSnapshot
+from otel_feedback.sdk.processor import FeedbackSpanProcessor
 
 JSON_NAMES = {name: FIELDS[name].json_name for name in ("trace_id", "span_id", *CONTEXT_FIELDS)}
 
@@ -33,18 +32,6 @@ def read_context(span: trace.Span, processor: FeedbackSpanProcessor, conventions
         return FeedbackContext()
     span_id, known = f"{ids.span_id:016x}", Trace(processor.snapshot(span), conventions)
     fields = {"trace_id": f"{ids.trace_id:032x}", "span_id": span_id} | known.context_of(span_id)
-    message_id = processor.noted_message(span) or fields.get("message_id") or _message_below(known, span_id)
-    if message_id:
+    if message_id := processor.noted_message(span):
         fields["message_id"] = message_id
     return FeedbackContext({JSON_NAMES[name]: value for name, value in fields.items()})
-
-
-def _message_below(known: Trace[SpanSnapshot], span_id: str) -> str | None:
-    """The one message that a descendant was marked with, so that votes on either span share an anchor."""
-    below, marks = {span_id}, set()
-    for node in known.nodes.values():  # parents come first
-        if node.span.parent_id in below:
-            below.add(node.span.span_id)
-            if isinstance(mark := node.span.attributes.get(wire.MESSAGE_ID), str):
-                marks.add(mark)
-    return marks.pop() if len(marks) == 1 else None

@@ -46,6 +46,12 @@ def test_entities_and_model_follow_the_tree(span_id, entities, model):
     assert "span_id" not in context
 
 
+def test_a_message_marked_on_the_request_span_is_the_agents():
+    trace = live(LiveSpan("http", None, {MESSAGE: "m"}, 99), *nested_agents()[1:])
+    for context in trace.derive(message_id="m").context, trace.derive("http").context:
+        assert (names(context), context["model"], context["message_id"]) == (("lead", None, "lead"), "large", "m")
+
+
 def test_nothing_is_derived_until_the_target_arrives():
     trace = live(*nested_agents())
     assert (trace.derive("later"), trace.derive(message_id="later"), live().derive()) == (None, None, None)
