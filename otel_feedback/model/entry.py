@@ -114,7 +114,9 @@ def _tie_break(entry: Entry) -> tuple[object, ...]:
     if entry.sent is None:
         return (not entry.expired,)
     # The timestamp is compared apart, earliest first: a resend of an undated create differs only there.
-    content = digest((content_of(entry.sent, "timestamp"), entry.provided))
+    # The fuller record wins, so that a copy which looped back with fields omitted cannot replace it.
+    fields = content_of(entry.sent, "timestamp")
+    content = (sum(value != "" for value in fields.values()), digest((fields, entry.provided)))
     derived = entry.derived
     derived_rank = (not derived.imported, derived.version, digest(derived)) if derived else ()
     return (content, -to_ms(entry.sent.timestamp), digest(entry.relay) if entry.relay else b"", derived_rank)

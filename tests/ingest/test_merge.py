@@ -93,6 +93,13 @@ def test_a_fresh_vote_follows_a_retraction_but_a_replay_does_not(core):
     assert listing.get(core, "t", "a").value == 3
 
 
+def test_a_copy_with_fields_omitted_never_replaces_the_original(core):
+    for n in range(20):
+        full = wire.rating(str(n), 5, {"gen_ai.evaluation.explanation": "kept"}, time_ns=10)
+        receive(core, full, wire.rating(str(n), time_ns=10))
+        assert listing.get(core, "t", str(n)).comment == "kept"
+
+
 def test_changing_what_was_sent_reopens_an_older_review(core):
     receive(core, wire.rating("a", 1, {"feedback.review.status": "reviewed"}, time_ns=10))
     assert listing.get(core, "t", "a").review_status == "reviewed"
