@@ -5,11 +5,11 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
 
-import httpx
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from otel_feedback.client.clients import FeedbackClient
 from otel_feedback.errors import FeedbackError, NotFound
 from otel_feedback.model.entry import Entry, deletion
 from otel_feedback.model.ids import vote_id
@@ -26,19 +26,21 @@ _POLL_S = 0.1
 _REFUSALS_SHOWN = 10
 _ADVICE = {
     "retryable": "Is it running, and are the host, port and protocol right?",
-    "unauthorized": "Check --api-key, or with --via, OTEL_EXPORTER_OTLP_HEADERS.",
+    "unauthorized": "Check --key, or with --via, OTEL_EXPORTER_OTLP_HEADERS.",
     "misdirected": "Is this an OTLP port, and does a Collector there have a pipeline for {signal}?",
 }
-_LOST_ON_THE_WAY = "Check the Collector's log, and that its exporter's key is of the same tenant as --api-key."
+_LOST_ON_THE_WAY = "Check the Collector's log, and that its exporter's key is of the same tenant as --key."
 
 
-def check_up(url: str, api_key: str | None, via: str | None, protocol: str | None, timeout_s: float) -> bool:
+def check_up(
+    url: str, key: str | None, ca_file: Path | None, via: str | None, protocol: str | None, timeout_s: float
+) -> bool:
     """Print each step's result. True if a vote gets through."""
-    direct = Destination(endpoint=url, headers={"authorization": f"Bearer {api_key}"} if api_key else {})
+    headers = {"authorization": f"Bearer {key}"} if key else {}
+    direct = Destination(endpoint=url, headers=headers, ca_file=str(ca_file) if ca_file else None)
     destination = replace(destination_from_env(via, protocol) if via else direct, timeout_s=timeout_s)
-    base_url = f"{url.rstrip('/')}/api/observability"
     with (
-        httpx.Client(base_url=base_url, headers=direct.headers, timeout=timeout_s) as api,
+        FeedbackClient(url, key, ca_file=ca_file, timeout_s=timeout_s, retries=0) as api,
         open_sender(destination) as sender,
     ):
         healthy = _Checkup(api, sender, timeout_s).run()
@@ -47,7 +49,7 @@ def check_up(url: str, api_key: str | None, via: str | None, protocol: str | Non
 
 
 class _Checkup:
-    def __init__(self, api: httpx.Client, sender: Sender, timeout_s: float) -> None:
+    def __init__(self, api: FeedbackClient, sender: Sender, timeout_s: float) -> None:
         self._api, self._sender, self._timeout_s = api, sender, timeout_s
         self._trace_id = secrets.token_hex(16)
         self._message_id = f"{NAME}-{self._trace_id}"
@@ -55,7 +57,7 @@ class _Checkup:
         self._version = time.time_ns()
 
     def run(self) -> bool:
-        if not _step("the server answers, and lets us read", lambda: self._call("GET", "/capabilities")):
+        if not _step("the server answers, and lets us read", self._api.capabilities):
             return False
         to = self._sender.destination
         try:
@@ -87,7 +89,7 @@ class _Checkup:
     def _await_span(self) -> None:
         def stored() -> bool:
             try:
-                return bool(self._call("GET", f"/traces/{self._trace_id}"))
+                return bool(self._api.get_trace(self._trace_id))
             except NotFound:
                 return False
 
@@ -111,7 +113,7 @@ class _Checkup:
 
     def _await_link(self) -> None:
         advice = f"No processor may remove the attribute {wire.MESSAGE_ID} from spans or log records."
-        self._await(lambda: self._stored_vote().get("traceId") == self._trace_id, advice)
+        self._await(lambda: (vote := self._stored_vote()) and vote.trace_id == self._trace_id, advice)
 
     def _retract(self) -> None:
         self._send("logs", encode_logs([deletion(self._vote_id, self._version + 1)]))
@@ -119,13 +121,13 @@ class _Checkup:
 
     def _clean_up(self) -> None:
         """The markers that these leave also discard whatever is still in a Collector's queue."""
-        self._call("DELETE", "/feedback", {"feedbackIds": [self._vote_id]})
-        self._call("POST", "/traces/delete", {"traceIds": [self._trace_id]})
+        self._api.delete([self._vote_id])
+        self._api.delete_traces([self._trace_id])
 
     def _list_refusals(self) -> None:
         counts: Counter[tuple[str, str]] = Counter()
         latest: dict[tuple[str, str], str] = {}
-        for refusal in self._call("GET", "/refusals")["refusals"]:  # newest first
+        for refusal in self._api.request("GET", "/refusals")["refusals"]:  # newest first
             cause = refusal["kind"], refusal["reason"]
             counts[cause] += refusal["count"]
             latest.setdefault(cause, refusal["at"])
@@ -133,8 +135,8 @@ class _Checkup:
         for (kind, reason), at in list(latest.items())[:_REFUSALS_SHOWN]:
             print(f"  {at}  {counts[kind, reason]} × {kind}: {reason}")
 
-    def _stored_vote(self) -> dict[str, Any]:
-        return self._call("GET", f"/feedback/{self._vote_id}")["feedback"] or {}
+    def _stored_vote(self) -> Feedback | None:
+        return self._api.get(self._vote_id)
 
     def _send(self, signal: Signal, request: bytes) -> None:
         outcome = self._sender.send(signal, request)
@@ -147,18 +149,6 @@ class _Checkup:
             if time.monotonic() > deadline:
                 raise FeedbackError(f"Not within {self._timeout_s:g} s.\n{advice}")
             time.sleep(_POLL_S)
-
-    def _call(self, method: str, path: str, body: Any = None) -> Any:
-        try:
-            reply = self._api.request(method, path, json=body)
-            content = reply.json()
-        except httpx.HTTPError as error:
-            raise FeedbackError(f"{error}\nIs the server running, and is --url its HTTP port?") from None
-        except ValueError:
-            raise FeedbackError("The answer is not otel-feedback's. Is --url the server's HTTP port?") from None
-        if reply.is_error:
-            raise (NotFound if reply.status_code == 404 else FeedbackError)(f"HTTP {reply.status_code}: {reply.text}")
-        return content
 
 
 def _step(promise: str, check: Callable[[], object], failure: str = "FAIL") -> bool:

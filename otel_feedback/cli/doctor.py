@@ -4,12 +4,13 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from otel_feedback.cli.connection import DEFAULT_URL, CaFile, Key, Url
+
 
 def doctor(
-    url: Annotated[str, Option(help="The server's HTTP port.", envvar="OTEL_FEEDBACK_URL")] = "http://127.0.0.1:4318",
-    api_key: Annotated[
-        str | None, Option(help="A key with the write, read and delete scopes.", envvar="OTEL_FEEDBACK_API_KEY")
-    ] = None,
+    url: Url = DEFAULT_URL,
+    key: Key = None,
+    ca_file: CaFile = None,
     via: Annotated[
         str | None, Option(help="Send through this Collector, as the application does.", metavar="ENDPOINT")
     ] = None,
@@ -19,5 +20,5 @@ def doctor(
     """Send a span, a vote and a retraction, say which step fails and why, and clean up."""
     from otel_feedback.cli.checkup import check_up
 
-    if not check_up(url, api_key, via, protocol, timeout):
+    if not check_up(url, key, ca_file, via, protocol, timeout):
         raise Exit(1)

@@ -30,7 +30,7 @@ def test_a_healthy_server_passes_is_left_clean_and_tells_its_refusals(start_serv
     server = start_server(config={"auth": {"keys": KEYS}})
     api = server.api("key-all")
     api.http.post("/feedback", json={"feedback": {"feedbackType": "rating"}})
-    code, output, failed = doctor(server, "--api-key", "key-all")
+    code, output, failed = doctor(server, "--key", "key-all")
     assert (code, failed) == (0, [])
     assert "1 × feedback: invalid value" in output
     assert not left_behind(api, output)
@@ -38,14 +38,14 @@ def test_a_healthy_server_passes_is_left_clean_and_tells_its_refusals(start_serv
 
 def test_a_wrong_key_a_missing_scope_and_a_stopped_server_are_named(start_server):
     server = start_server(config={"auth": {"keys": KEYS}})
-    code, output, _ = doctor(server, "--api-key", "key-wrong")
-    assert (code, "HTTP 401" in output, "key-wrong" in output) == (1, True, False)
-    code, output, failed = doctor(server, "--api-key", "key-reader")
+    code, output, _ = doctor(server, "--key", "key-wrong")
+    assert (code, "send a known key" in output, "key-wrong" in output) == (1, True, False)
+    code, output, failed = doctor(server, "--key", "key-reader")
     assert (code, failed) == (1, ["a span is accepted", "a vote is accepted"])
     assert "lacks the write scope" in output
     server.kill()
     code, output, _ = doctor(server)
-    assert (code, "Is the server running" in output) == (1, True)
+    assert (code, "is the server running" in output) == (1, True)
 
 
 @pytest.mark.parametrize(
