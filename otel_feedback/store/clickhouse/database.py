@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import clickhouse_connect
-from clickhouse_connect.driver import Client, httputil
+from clickhouse_connect.driver import Client, httputil, options
 from clickhouse_connect.driver.exceptions import ClickHouseError, StreamFailureError
 from urllib3.exceptions import HTTPError
 
@@ -28,7 +28,6 @@ _BINARY = dict.fromkeys(("body", "data", "value"), "bytes")
 _SETTINGS = {
     "async_insert": 0,  # writes are batched already, and would only wait again
     "max_query_size": 64 * MIB,
-    "allow_nondeterministic_mutations": 1,  # the purge has subqueries, which read the same on every replica
     "prefer_column_name_to_alias": 1,
 }
 
@@ -156,6 +155,7 @@ def in_batches(items: Iterable[T], size_of: Callable[[T], int], limit: int) -> I
 
 
 def _connect(address: Address) -> Client:
+    vars(options).setdefault("pd", None)  # or the first insert stalls to import pandas, wherever that is installed
     if address.folder:
         try:
             return clickhouse_connect.get_client(interface="chdb", path=address.folder, settings=_SETTINGS)

@@ -34,9 +34,10 @@ class Receipt(msgspec.Struct, frozen=True, order=True, gc=False):
     covers: frozenset[int]  # the digests of the states that it made obsolete
 
 
-def new_state(entry: Entry, generation: int = 0) -> State:
+def new_state(owner: int, entry: Entry, generation: int = 0) -> State:
+    """The digest depends on the owner, so that equal records of two tenants never share one."""
     body = _encode(entry)
-    return State(entry, body, generation, xxh3_64_intdigest(body, generation))
+    return State(entry, body, generation, xxh3_64_intdigest(body, owner + generation))
 
 
 class History:
@@ -45,8 +46,12 @@ class History:
     def __init__(self, owner: int, states: Iterable[State], receipt: Receipt | None = None) -> None:
         self.owner, self.receipt = owner, receipt
         self.states = {state.digest: state for state in states}
-        joined = _join([*self.states.values()])
+        joined = _join(owner, [*self.states.values()])
         self.current = self.states.setdefault(joined.digest, joined)
+
+    @classmethod
+    def of(cls, owner: int, entry: Entry) -> "History":
+        return cls(owner, [new_state(owner, entry)])
 
     @property
     def is_settled(self) -> bool:
@@ -58,7 +63,7 @@ class History:
 
     def after(self, entry: Entry) -> "History":
         current = self.current
-        state = new_state(entry, current.generation + (entry.derived != current.entry.derived))
+        state = new_state(self.owner, entry, current.generation + (entry.derived != current.entry.derived))
         return History(self.owner, [state, *(s for s in self.states.values() if s.saved)], self.receipt)
 
     def union(self, other: "History") -> "History":
@@ -83,7 +88,7 @@ def read_histories(rows: Iterable[Any]) -> dict[str, History]:
     return {key: History(owner, own, max(receipts, default=None)) for key, (owner, own, receipts) in found.items()}
 
 
-def _join(states: list[State]) -> State:
+def _join(owner: int, states: list[State]) -> State:
     """`merge`, but for context derived here: there the later derivation stands, as it does in one process."""
     if len(states) == 1:
         return states[0]
@@ -95,7 +100,7 @@ def _join(states: list[State]) -> State:
     if derived:
         latest = max(state.generation for state in derived)
         merged = replace(merged, derived=reduce(merge, (s.entry for s in derived if s.generation == latest)).derived)
-    return new_state(merged, max(state.generation for state in states))
+    return new_state(owner, merged, max(state.generation for state in states))
 
 
 def _as_sent(entry: Entry) -> Entry:

@@ -17,7 +17,7 @@ from otel_feedback.model.limits import MIB
 from otel_feedback.store.clickhouse import rows, schema
 from otel_feedback.store.clickhouse.address import Address
 from otel_feedback.store.clickhouse.database import Database, in_batches
-from otel_feedback.store.clickhouse.history import History, decode_entry, new_state
+from otel_feedback.store.clickhouse.history import History, decode_entry
 from otel_feedback.store.clickhouse.reader import ClickHouseReader
 from otel_feedback.store.clickhouse.reconciler import OWN_SPACE, OWN_TENANT
 from otel_feedback.store.embedded import EmbeddedStore
@@ -71,7 +71,7 @@ def _copy_entries(target: ClickHouseReader, found: list[Any]) -> None:
     publications = []
     for _, _, seq, changed_ms, body in found:
         entry = decode_entry(body)
-        publications.append(rows.Publication(History(target.keys.id(entry.id), [new_state(entry)]), seq, changed_ms))
+        publications.append(rows.Publication(History.of(target.keys.id(entry.id), entry), seq, changed_ms))
     rows.save_states(target, (publication.history for publication in publications))
     rows.publish(target, publications)
     rows.save_receipts(target, ((history, history.receipt_at(seq)) for history, seq, _ in publications))

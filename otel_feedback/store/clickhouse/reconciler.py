@@ -3,12 +3,13 @@
 Every server runs it. All its steps can be repeated, so it needs no leader.
 """
 
+import math
 from collections.abc import Callable
 
 from otel_feedback.store.base import Settle
 from otel_feedback.store.clickhouse import deletions, rows
 from otel_feedback.store.clickhouse.commit import commit, retry_deletion
-from otel_feedback.store.clickhouse.database import STAMP_SHIFT, Database
+from otel_feedback.store.clickhouse.database import STAMP_SHIFT, Database, listed
 from otel_feedback.store.clickhouse.schema import OWN_PARTS
 from otel_feedback.store.clickhouse.transaction import BufferedTransaction
 
@@ -18,6 +19,7 @@ OWN_TENANT, OWN_SPACE = "", "store"
 _GRACE_S = 10  # a writer this recent is taken to be still at work
 _OVERLAP_S = 300  # a row carries the time when its insert began
 _OWNERS_AT_ONCE = 2000
+_STATES_A_MUTATION = 10_000  # its text must fit in a Keeper node
 _PURGED = "purged"
 
 
@@ -57,13 +59,13 @@ class Reconciler:
     def _purge(self, since_s: int, until_s: int) -> None:
         """Mutations are durable, so ClickHouse finishes them whatever becomes of this server."""
         db = self._db
-        covered = (
-            f"SELECT owner, arrayJoin(covers) FROM `{db.address.database}`.entries "
-            f"WHERE written BETWEEN toDateTime({since_s}) AND toDateTime({until_s})"
-        )
-        if db.rows(f"{covered} LIMIT 1"):
-            for table in "feedback", "changes", "entries":
-                db.run(f"ALTER TABLE {table} DELETE WHERE (owner, digest) IN ({covered})")
+        recent = f"FROM entries WHERE written >= toDateTime({since_s})"
+        slices = math.ceil(db.value(f"SELECT sum(length(covers)) {recent}") / _STATES_A_MUTATION)
+        for own in range(slices):
+            if states := db.rows(f"SELECT DISTINCT owner, arrayJoin(covers) {recent} AND owner % {slices} = {own}"):
+                owners, digests = (listed(set(column)) for column in zip(*states, strict=True))
+                for table in "feedback", "changes", "entries":
+                    db.run(f"ALTER TABLE {table} DELETE WHERE owner IN {owners} AND digest IN {digests}")
         for (table,) in db.rows(f"SELECT DISTINCT table {OWN_PARTS} AND has_lightweight_delete"):
             db.run(f"ALTER TABLE {table} APPLY DELETED MASK")
         # An erasure's note names the person until it is dropped.

@@ -16,7 +16,7 @@ from otel_feedback.store.clickhouse.reader import MINE, ClickHouseReader
 
 _INSERT_BYTES = 8 * MIB  # so that one fits in the settle window
 _ROW_BYTES = 1024  # what a chunk is counted as, beside its data
-_NO_RECORD = (0, False, None, [], {}, "", *[None] * len(schema.TEXT_COLUMNS))
+_NO_RECORD: tuple[Any, ...] = (0, False, None, [], {}, "", *[None] * len(schema.TEXT_COLUMNS))
 
 
 class Publication(NamedTuple):

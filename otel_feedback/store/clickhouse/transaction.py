@@ -9,7 +9,7 @@ from otel_feedback.model.entry import Entry
 from otel_feedback.model.spans import TraceChunk
 from otel_feedback.store.base import MARKERS, Change
 from otel_feedback.store.clickhouse.database import Database
-from otel_feedback.store.clickhouse.history import History, new_state
+from otel_feedback.store.clickhouse.history import History
 from otel_feedback.store.clickhouse.reader import ClickHouseReader, entries_on, joined_chunks, note_start
 
 
@@ -101,7 +101,7 @@ class BufferedTransaction(ClickHouseReader):
                 self.only_reviewed.add(entry.id)
             else:
                 self.only_reviewed.discard(entry.id)
-            self.known[entry.id] = old.after(entry) if old else History(self.keys.id(entry.id), [new_state(entry)])
+            self.known[entry.id] = old.after(entry) if old else History.of(self.keys.id(entry.id), entry)
 
     def purge(self, deletions: Sequence[Change]) -> None:
         self.forgotten += deletions
