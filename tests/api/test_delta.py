@@ -32,7 +32,7 @@ def test_has_more_is_false_when_exactly_the_limit_was_left(api):
     Poller(api, limit=100).until(lambda p: len(p.seen) == 200)
     for poller in Poller(api, limit=100), Poller(api, limit=2, environment="rare"):
         assert [poller.poll(), poller.poll(), len(poller.seen)] == [True, False, 2 * poller.parameters["limit"]]
-    assert api.call("GET", "/feedback", mode="delta", after=2**62)["feedback"] == []
+    assert api.call("GET", "/feedback", mode="delta", after=2**63 - 1)["feedback"] == []
 
 
 def test_replacements_reviews_links_and_deletions_are_all_reported(api):
