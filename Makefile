@@ -1,8 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
+SIZE ?= 1M
+SEED ?= 1
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench test-oldest-sdk
+
+demo: $(VENV)/.server
+	$(BIN)/python -m examples.demo $(ARGS)
 
 $(VENV)/.server: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
@@ -21,3 +26,12 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(VENV)/.server
+	$(BIN)/python -m benchmarks --size $(SIZE) --seed $(SEED) $(ARGS)
+
+# Some agent libraries still hold applications to opentelemetry-sdk 1.45. This is also a base install.
+test-oldest-sdk:
+	$(PYTHON) -m venv $(VENV)-oldest
+	$(VENV)-oldest/bin/python -m pip install --quiet --editable . 'opentelemetry-sdk==1.45.*' pytest pytest-timeout
+	$(VENV)-oldest/bin/pytest tests/sdk --confcutdir=tests/sdk
