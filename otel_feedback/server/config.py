@@ -23,8 +23,11 @@ from otel_feedback.service.redaction import Redaction
 _REFERENCE = re.compile(r"\$\$|\$\{(?:env:)?(\w+)(?::-([^}]*))?\}|\$\{|^\$[A-Z_][A-Z0-9_]*$")
 _QUOTED = re.compile(r""" (?:'.{3,}'|".{3,}")""")
 _HINTS = {
-    r"Expected `str[^`]*`, got `(int|float|bool|null)`": "expected text; put the value in quotes",
+    r"Expected `[^`]*str[^`]*`, got `(int|float|bool)`": "expected text; put the value in quotes",
+    r"Expected .*, got `null`": "this has no value; put text that starts with & or # in quotes",
     r"Expected `str` matching regex .*!-~.*": "a key must be printable ASCII, without spaces or line breaks",
+    r"Expected `str` matching regex .*@-.*": "a name is at most 128 letters, digits and . _ @ -, without spaces",
+    r"Object missing required field .*": "this setting is required",
     r"Object contains unknown field .*": "unknown setting",
     r"Invalid enum value .*": "not one of the allowed values",
 }
@@ -85,6 +88,12 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+def _integer(_: _Loader, node: yaml.Node) -> int | str:
+    """YAML 1.1 reads 0123, 1_000 and 12:30 as other numbers than they look, which would quietly alter a token."""
+    return int(node.value) if re.fullmatch(r"0|[-+]?[1-9][0-9]*", node.value) else str(node.value)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _integer)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)  # no setting is a date
 
 
@@ -112,7 +121,7 @@ def _without_quotations(problem: str) -> str:
     """A secret that starts with * or ! is read as an alias or a tag, and would be quoted back."""
     if "alias" in problem or "tag" in problem:
         return f"{_QUOTED.sub('', problem)}; put text that starts with *, & or ! in quotes"
-    return problem
+    return "indent with spaces, not tabs" if "'\\t'" in problem else problem
 
 
 def _explain(error: InvalidInput) -> str:

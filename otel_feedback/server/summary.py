@@ -14,6 +14,8 @@ def summarize(config: Config, *, in_full: bool) -> Iterator[tuple[str, str]]:
         yield "Exporter", f"{name}: tenant {exporter.tenant}, to {exporter.destination().address}"
     if not config.auth.keys:
         yield "Access", "no keys: anyone on this machine may read, write and delete"
+    for name, exporter in config.exporters.items():
+        yield "Exporter", f"{name}, for tenant {exporter.tenant}"
     if in_full:
         for key in config.auth.keys:
             yield "Key", f"{key.name}: tenant {key.tenant}, scopes {', '.join(key.scopes)}"

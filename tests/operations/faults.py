@@ -58,7 +58,7 @@ def kills(folder, seed, count):
                     if harm:
                         harm(server.data / "index.duckdb")
                     server.start()
-            yield f"{min(done + _KILLS_A_CHECK, count)} kills: {load.acknowledged} acknowledged requests, all accounted for"
+            yield f"{min(done + _KILLS_A_CHECK, count)} kills: {load.acknowledged} requests acknowledged, none lost"
 
 
 def _overwrite(file):

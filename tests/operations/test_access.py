@@ -22,12 +22,12 @@ from tests.support.server import ALL_SCOPES, COMMAND, EXPORT_METHODS, Server
 from tests.support.tools import require
 
 OPERATIONS = [*routes.OPERATIONS, *page.OPERATIONS]
-HOLD_NO_DATA = {"/", "/static", "/feedback-buttons.js", "/openapi.json", f"{PREFIX}/openapi.json"}
+HOLD_NO_DATA = {"/", "/feedback-buttons.js", "/openapi.json", f"{PREFIX}/openapi.json"}
 TAKE_TOKENS = {"/v1/vote"}
 GUARDED = [
     (method, route.path)
     for route in http_app(None, Keyring([], [])).routes
-    if route.path not in HOLD_NO_DATA | TAKE_TOKENS
+    if route.path not in HOLD_NO_DATA | TAKE_TOKENS and not route.path.startswith("/static/")
     for method in sorted(route.methods - {"HEAD"})
 ]
 RECORD = {"feedbackId": "f1", "feedbackType": "rating", "value": 1, "timestamp": "2026-01-01T00:00:00Z"}
@@ -38,6 +38,8 @@ VALUES = RECORD | {
     "type": "rating", "by": "entityName", "edges": f"0,{10**12},{4 * 10**12}", "kind": "comment",
 }  # fmt: skip
 """By name, what to put in a path, query or body: all aimed at the data that `fill` stores."""
+GRPC_VALUES = {"feedback": RECORD | {"numberValue": 1}, "reviewStatus": "REVIEW_STATUS_REVIEWED", "after": "0"}
+GRPC_SCOPES = {"Export": "write", "Create": "write", "Review": "review", "Delete": "delete"}  # others: read
 _VARYING = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z|[\da-f]{8}-[\da-f-]{27}|\d{13,}")
 
 
@@ -70,9 +72,9 @@ def grpc_methods(api):
 
     def caller(path, method):
         request = message_factory.GetMessageClass(method.input_type)()
-        for name, value in [*VALUES.items(), ("feedback", RECORD), ("feedback", [RECORD])]:
+        for name, value in (VALUES | GRPC_VALUES).items():
             with contextlib.suppress(json_format.ParseError):
-                request.MergeFrom(json_format.ParseDict({name: value}, type(request)()))
+                request.MergeFrom(json_format.ParseDict({name: value}, type(request)(), ignore_unknown_fields=True))
         read = message_factory.GetMessageClass(method.output_type).FromString
 
         def invoke(who):
@@ -132,8 +134,7 @@ def test_every_route_and_method_is_open_to_its_one_scope(keyed):
         assert allowed == ([scopes[method, path]] if scopes[method, path] else ALL_SCOPES), path
     for path, invoke in grpc_methods(apis["read"]).items():
         allowed = [scope for scope, api in apis.items() if invoke(api)[0] != grpc.StatusCode.PERMISSION_DENIED]
-        expected = {"Export": "write", "Create": "write", "Delete": "delete"}.get(re.search("/([A-Z][a-z]+)", path)[1])
-        assert allowed == [expected or allowed[0]], path
+        assert allowed == [GRPC_SCOPES.get(re.search("/([A-Z][a-z]+)", path)[1], "read")], path
 
 
 def test_another_tenants_data_changes_no_answer_and_no_call_changes_it(keyed):
@@ -148,7 +149,10 @@ def test_another_tenants_data_changes_no_answer_and_no_call_changes_it(keyed):
             reply = call(api, operation)
             assert reply.status_code in (200, 404), (operation.path, reply.text)
             answers.append(f"{operation.path} {reply.status_code} {reply.text}")
-        answers += (f"{path} {invoke(api)}" for path, invoke in sorted(grpc_methods(api).items()))
+        for path, invoke in sorted(grpc_methods(api).items()):
+            code, replies = invoke(api)
+            assert code.name in ("OK", "NOT_FOUND", "DEADLINE_EXCEEDED"), path
+            answers.append(f"{path} {code} {replies}")
         api.send("logs", wire.logs(wire.deletion("f1"), wire.rating("by-message", 1, {"feedback.message.id": "m1"})))
         answers.append(json.dumps(api.call("GET", "/feedback", mode="delta", after="0", limit=100)))
         answers.append(api.http.get(f"{api.url}/metrics").text.replace(api.key, ""))

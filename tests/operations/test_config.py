@@ -30,10 +30,10 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, saved):
     ("content", "cause"),
     [
         (with_key("31337313"), "auth.keys.0.key: expected text; put the value in quotes"),
-        (with_key("0x31337"), "in quotes"),
+        ("types: {helpful: {values: [yes, no]}}", "in quotes"),
         (with_key("*31337abc"), "line 4"),
         (with_key("!31337abc"), "in quotes"),
-        (with_key("!!int 31337abc"), "in quotes"),
+        (with_key("!!float 31337abc"), "in quotes"),
         (with_key("&31337abc"), "in quotes"),
         (with_key("'31337 abc'"), "without spaces"),
         (with_key('"31337abc'), "line"),
@@ -42,6 +42,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, saved):
         (with_key("${file:/run/key}"), "${env:NAME}"),
         ("auth: {keys: [{name: a, key:31337abc, scopes: [write]}]}", "a colon needs a space"),
         ("auth: {keys: [{name: a, key: b, scopes: [31337abc]}]}", "scopes.0"),
+        ("auth:\n\tkeys: []", "line 2: indent with spaces"),
         ("retension: {}", "retension: unknown setting"),
         ("retention: {feedback: 30}", "a whole number and a unit"),
         ("retention: {feedback: 0d}", "a whole number and a unit"),
@@ -62,6 +63,11 @@ def test_a_mistake_is_named_without_quoting_a_secret(tmp_path, content, cause):
 def test_a_secret_from_the_environment_is_never_read_as_yaml(tmp_path, monkeypatch, secret):
     monkeypatch.setenv("KEY", secret)
     assert load(tmp_path, with_key("${env:KEY}")).auth.keys[0].key == secret
+
+
+@pytest.mark.parametrize("secret", ["0123", "0x1F", "1_000", "12:30", "2024-13-45"])
+def test_text_that_yaml_would_turn_into_another_number_stays_as_written(tmp_path, secret):
+    assert load(tmp_path, with_key(secret)).auth.keys[0].key == secret
 
 
 def test_check_says_what_would_run_and_starts_nothing(tmp_path):

@@ -149,7 +149,7 @@ def test_query_strings_and_filters(core):
 def test_configuration(tmp_path):
     good = {
         "auth": {"keys": [{"name": "a", "key": "${env:K:-k}", "scopes": ["write"]}], "metrics_key": "m"},
-        "exporters": {"otlp_http/x": {"endpoint": "http://127.0.0.1:1", "filter": {"tags": ["a"]}, "omit": ["comment"]}},
+        "exporters": {"otlp_http/x": {"endpoint": "http://127.0.0.1:1", "filter": {"tags": ["a"]}, "omit": ["tags"]}},
         "attributes": {"userId": "a.b"}, "types": {"t": {"min": 1, "max": 5}, "u": {"values": [1, "a"]}},
         "retention": {"feedback": "1d"}, "redaction": {"patterns": ["x+"], "replacement": "-"},
     }  # fmt: skip

@@ -1,9 +1,11 @@
 from prometheus_client.parser import text_string_to_metric_families
 
+from otel_feedback.server.metrics import METRICS
 from otel_feedback.service.activity import Activity
 from tests.support import wire
 from tests.support.otlp_receiver import HttpReceiver
 from tests.support.server import ALL_SCOPES, eventually
+from tests.support.tools import ROOT
 
 
 def scrape(api):
@@ -52,3 +54,8 @@ def test_reasons_are_bounded_whatever_they_hold():
         activity.refuse("t", "feedback", f"reason {number}")
     refused = activity.totals("t")[1]
     assert (len(refused), refused.total()) == (101, 1000)
+
+
+def test_the_manual_lists_every_metric():
+    manual = (ROOT / "docs" / "operations.md").read_text()
+    assert [name for name in METRICS if f"`{name}`" not in manual] == []
