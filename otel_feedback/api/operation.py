@@ -7,14 +7,16 @@ from typing import Any
 import msgspec
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from otel_feedback.api.query_string import parse_query
 from otel_feedback.edge.access import Caller, Scope
 from otel_feedback.edge.context import Edge, reportable
+from otel_feedback.edge.gate import Gate
 from otel_feedback.edge.http import authorize, error_headers, read_body
-from otel_feedback.errors import FeedbackError, InvalidInput
+from otel_feedback.errors import FeedbackError, InvalidInput, Unavailable
+from otel_feedback.model.limits import MIB
 from otel_feedback.model.parsing import decode_json
 from otel_feedback.model.record import Feedback, to_json_object
 from otel_feedback.model.responses import Failure, Issue
@@ -22,6 +24,7 @@ from otel_feedback.service.core import Core
 
 PREFIX = "/api/observability"
 HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+_BATCH_BYTES = 4 * MIB
 
 
 class _AnyText(PathConvertor):
@@ -67,7 +70,8 @@ class Operation:
                 with edge.gate.admit() as admission:
                     body = await read_body(request, admission) if self.body else b""
                     writes = self.scope not in ("read", None)
-                    return await edge.gate.run(self._answer, edge.core, caller, request, body, writes=writes)
+                    answer = await edge.gate.run(self._answer, edge.core, caller, request, body, writes=writes)
+                return _Download(edge.gate, answer) if isinstance(answer, StreamingResponse) else answer
             except Exception as error:
                 return error_response(reportable(error), "request body" if self.body else "query parameters")
 
@@ -80,6 +84,21 @@ class Operation:
             return error_response(error, "query parameters")
         answer = self.handle(Call(core, caller, request.path_params, query, self.body and decode_json(body, self.body)))
         return answer if isinstance(answer, Response) else json_response(answer)
+
+
+class _Download(Response):
+    """A streamed answer outlives its admission, so their number has a bound of its own."""
+
+    def __init__(self, gate: Gate, answer: StreamingResponse) -> None:
+        self._gate, self._answer = gate, answer
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        if self._gate.downloads.locked():
+            await error_response(Unavailable("too many exports are being sent; try again"))(scope, receive, send)
+            return
+        async with self._gate.downloads:
+            await self._answer(scope, receive, send)
+        self._gate.note_failure(_BATCH_BYTES)  # one that is cut off leaves its batch in a cycle
 
 
 def json_response(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from otel_feedback.errors import Unavailable
-from otel_feedback.model.limits import MAX_REQUEST_BYTES, MIB
+from otel_feedback.model.limits import MAX_DOWNLOADS, MAX_REQUEST_BYTES, MIB
 
 T = TypeVar("T")
 
@@ -27,6 +27,7 @@ class Gate:
         self._lock = threading.Lock()
         self._held_bytes = 0
         self._failed_bytes = 0
+        self.downloads = asyncio.Semaphore(MAX_DOWNLOADS)
         self.turned_away = 0
 
     def admit(self) -> "Admission":

@@ -7,6 +7,7 @@ MAX_REQUEST_ITEMS = 200_000  # log records or spans in one OTLP request
 MAX_REQUEST_CONTAINERS = 2_000_000  # opening brackets, and commas, in one JSON request: each costs memory
 MAX_HEAD_BYTES = 128 * 1024  # an HTTP request's line and headers
 MAX_CONNECTIONS = 10_000  # to one HTTP port
+MAX_DOWNLOADS = 8  # exports being sent at once; each holds a batch of records
 MAX_STALL_S = 30  # for an HTTP head or a gRPC message to arrive, or an answer to be read on
 MAX_RECORD_BYTES = 1 * MIB
 MAX_ID_CHARS = 1024  # ids, and the feedback type

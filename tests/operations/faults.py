@@ -152,6 +152,8 @@ def slow_clients(folder, seed, requests):
                 advance(load, requests // 6)
                 server.api().total()
                 sizes.append(memory_mib(server))
+            stalled.close()
+            eventually(lambda: server.api().http.head("/export").status_code == 200)
     assert max(sizes[3:]) - max(sizes[:3]) < _MOST_GROWTH_MIB, f"memory grew: {sizes} MiB"
     yield f"slow clients: {load.acknowledged} acknowledged requests, memory {sizes} MiB"
 
