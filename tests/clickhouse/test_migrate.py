@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 from otel_feedback.errors import ConfigError
@@ -7,6 +9,8 @@ from otel_feedback.store.clickhouse import migration
 from otel_feedback.store.clickhouse.address import parse_address
 from tests.support import wire
 from tests.support.clickhouse import ONE_SERVER
+from tests.support.otlp_receiver import HttpReceiver
+from tests.support.server import COMMAND, eventually
 from tests.support.statements import records
 from tests.support.wire import TRACE
 
@@ -75,3 +79,25 @@ def test_a_source_that_changed_between_runs_and_a_database_in_use_are_refused(so
     open_core(used)
     with pytest.raises(ConfigError, match="in use"):
         migration.migrate(source.store, parse_address(used), interrupt)
+
+
+def test_after_the_command_an_exporter_sends_what_was_pending_and_nothing_else(clickhouse, start_server):
+    with HttpReceiver() as backend:
+        config = {"exporters": {"otlp_http": {"endpoint": backend.endpoint}}}
+        old, url = start_server(config=config), clickhouse.new_url()
+        old.api().create(feedbackId="sent")
+        eventually(lambda: old.api().call("GET", "/exporters")["exporters"][0]["delivered"])
+        old.stop()
+        old.config = {}
+        old.start().api().create(feedbackId="pending")
+        command = [*COMMAND, "migrate", "--data", old.data, "--store", url]
+        assert "another otel-feedback server" in subprocess.run(command, capture_output=True, text=True).stderr
+        old.stop()
+        assert "Copied 2 records" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+        start_server(store_url=url, config=config)
+        receiver = start_server(store_url=url)
+        receiver.api().create(feedbackId="from a server that died")
+        receiver.kill()
+        eventually(lambda: len(backend.entries) >= 3)
+        assert [entry.id for entry in backend.entries] == ["sent", "pending", "from a server that died"]

@@ -46,6 +46,7 @@ def test_a_changed_vote_counts_once_before_any_merge(core):
     for second, value in (1, 100), (1, 200), (2, 1), (3, 5):
         attributes = {"feedback.action": "replace", "feedback.version": second * 10**9 + value}
         ingest.receive_logs(core, "t", wire.logs(wire.rating("a", value, attributes, time_ns=second * 10**9)))
+        assert core.store.query("t", lambda table: table.number_range("rating")) == (min(value, 3), max(value, 3))
     assert core.store.db.value("SELECT count() FROM feedback WHERE live") == 5
     mean = analytics.aggregate(core, "t", AggregateRequest("avg", feedback_type="rating"))
     assert (mean.value, mean.count) == (4, 2)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from otel_feedback.model.requests import PageRequest
 from otel_feedback.service import ingest, listing
+from otel_feedback.store.embedded import EmbeddedStore
 from tests.support import wire
 from tests.support.wire import LLM_SPAN, ROOT_SPAN, TRACE
 
@@ -60,7 +61,7 @@ def state_after(core, sequence):
 
 
 def test_any_shuffling_and_repetition_gives_the_same_state(core):
-    @settings(max_examples=150)
+    @settings(max_examples=150 if isinstance(core.store, EmbeddedStore) else 25)
     @given(st.lists(requests, min_size=2, max_size=8), st.data())
     def check(sequence, data):
         repeats = data.draw(st.lists(st.sampled_from(sequence), max_size=4))

@@ -50,6 +50,9 @@ class Reconciler:
         for tenant in {tenant for tenant, _ in found}:
             tx = self._begin(tenant)
             tx.load(owner for own, owner in found if own == tenant)
+            # An obsolete state can land again after its purge. A fresh receipt puts it in the next one.
+            settled = (history for history in tx.known.values() if history.is_settled)
+            rows.save_receipts(tx, [(history, history.receipt) for history in settled if history.receipt])
             commit(tx, self._settle)
         return len(found) < _OWNERS_AT_ONCE
 

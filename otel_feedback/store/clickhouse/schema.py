@@ -50,8 +50,8 @@ FEEDBACK = {
     "digest": "UInt64",
     "live": "Bool",
     "number": "Nullable(Float64)",
-    "tags": "Array(String)",
-    "metadata": "Map(String, String)",
+    "tags": "Array(LowCardinality(Nullable(String)))",  # nullable, so that a missing tag or key reads as NULL
+    "metadata": "Map(LowCardinality(String), LowCardinality(Nullable(String)))",
     "folded": "String",
     **TEXT_COLUMNS,
 }

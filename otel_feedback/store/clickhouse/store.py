@@ -14,6 +14,7 @@ from otel_feedback.store.clickhouse.batching import Batcher
 from otel_feedback.store.clickhouse.commit import commit
 from otel_feedback.store.clickhouse.database import Database
 from otel_feedback.store.clickhouse.migration import is_unfinished
+from otel_feedback.store.clickhouse.ranges import Bounds
 from otel_feedback.store.clickhouse.reader import ClickHouseReader
 from otel_feedback.store.clickhouse.reconciler import OWN_TENANT, PERIOD_S, Reconciler
 from otel_feedback.store.clickhouse.table import ClickHouseTable, Outdated
@@ -37,6 +38,7 @@ class ClickHouseStore:
         self._settle: Settle = lambda tx, entries, chunks: None
         self._batcher = Batcher(lambda tx: commit(tx, self._settle), address.options.batch_ms / 1000)
         self.reconciler = Reconciler(self.db, self._begin, lambda *step: self._settle(*step))
+        self._bounds: dict[str, Bounds] = {}
         self._closing = threading.Event()
         period_s = min(PERIOD_S, address.options.purge_s)
         self._thread = run_periodically("reconciling", self.reconciler.tick, period_s, self._closing)
@@ -51,7 +53,7 @@ class ClickHouseStore:
     def query(self, tenant: str, work: Callable[[Table], T]) -> T:
         for _ in range(_QUERY_ATTEMPTS):
             try:
-                return work(ClickHouseTable(ClickHouseReader(self.db, self.secret, tenant)))
+                return work(ClickHouseTable(ClickHouseReader(self.db, self.secret, tenant), self._bounds))
             except Outdated:
                 continue
         raise Unavailable("the feedback kept changing during the query; try again")

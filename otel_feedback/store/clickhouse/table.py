@@ -1,12 +1,12 @@
 """The table that queries are built on."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.limits import MAX_QUERY_S, MIB
 from otel_feedback.store.base import Change, Dialect, Dimension
+from otel_feedback.store.clickhouse import ranges
 from otel_feedback.store.clickhouse.database import STAMP_SHIFT, Refused
 from otel_feedback.store.clickhouse.reader import MINE, ClickHouseReader
 
@@ -30,30 +30,32 @@ class ClickHouseTable:
     source = "feedback FINAL"  # a changed vote counts once, merged or not
     scope = f"{MINE} AND live"
 
-    def __init__(self, reader: ClickHouseReader) -> None:
-        self.reader = reader
-        self._bound = reader.parameters()
+    def __init__(self, reader: ClickHouseReader, bounds: dict[str, ranges.Bounds]) -> None:
+        """`bounds` is kept by tenant from one query to the next."""
+        self.reader, self._bounds = reader, bounds
+        self._texts = reader.parameters()
         self._ranges: dict[str, tuple[float, float] | None] = {}
+        self._own_bounds: ranges.Bounds | None = None
         self._metadata_keys: dict[str, str] = {}
 
     def equals(self, field: str, texts: Sequence[str | None]) -> str:
-        given = self._bound.one_of(field, [text for text in texts if text is not None])
+        given = self._texts.one_of(field, [text for text in texts if text is not None])
         return f"({field} IS NULL OR {given})" if None in texts else given
 
     def has_tag(self, tag: str) -> str:
-        return f"has(tags, {self._bound.text(tag)})"
+        return f"has(tags, {self._texts.text(tag)})"
 
     def has_metadata(self, key: str, text: str | None) -> str:
         value = self._metadata(key)
-        return f"{value} IS NOT NULL" if text is None else f"{value} = {self._bound.text(text)}"
+        return f"{value} IS NOT NULL" if text is None else f"{value} = {self._texts.text(text)}"
 
     def comment_contains(self, folded: str) -> str:
         """Python folded the stored comment too: ClickHouse's own rules differ."""
-        return f"position(folded, {self._bound.text(folded)}) > 0" if folded else "folded != ''"
+        return f"position(folded, {self._texts.text(folded)}) > 0" if folded else "folded != ''"
 
     def group_key(self, dimension: Dimension, alias: str) -> tuple[str, str]:
         if dimension.field == "tags":
-            return alias, f"LEFT ARRAY JOIN CAST(tags, 'Array(Nullable(String))') AS {alias}"
+            return alias, f"LEFT ARRAY JOIN tags AS {alias}"
         return dimension.field if dimension.key is None else self._metadata(dimension.key), ""
 
     def labels(self, dimension: Dimension, keys: Sequence[Any], witnesses: Sequence[Any]) -> list[str | None]:
@@ -61,12 +63,15 @@ class ClickHouseTable:
 
     def number_range(self, feedback_type: str) -> tuple[float, float] | None:
         if feedback_type not in self._ranges:
-            self._ranges[feedback_type] = self._number_range(feedback_type)
+            bounds = self._own_bounds or ranges.widened(self, self._bounds.get(self.reader.tenant, ranges.Bounds()))
+            self._own_bounds = self._bounds[self.reader.tenant] = ranges.tightened(self, bounds, feedback_type)
+            found = self._own_bounds.of_type.get(feedback_type)
+            self._ranges[feedback_type] = found and (found.low[0], found.high[0])
         return self._ranges[feedback_type]
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         try:
-            return self.reader.db.rows(sql, self._bound, **_LIMITS)
+            return self.reader.db.rows(sql, self._texts, **_LIMITS)
         except Refused as error:
             if error.name not in _PAST_LIMITS:
                 raise
@@ -83,24 +88,5 @@ class ClickHouseTable:
 
     def _metadata(self, key: str) -> str:
         if key not in self._metadata_keys:
-            self._metadata_keys[key] = self._bound.text(key)
-        return "if(mapContains(metadata, {0}), metadata[{0}], NULL)".format(self._metadata_keys[key])
-
-    def _number_range(self, feedback_type: str) -> tuple[float, float] | None:
-        """It spans all time, where FINAL is dear. So find the extremes without, and check that they still stand."""
-        if feedback_type not in self._extremes:
-            return None
-        low, high, low_ts, high_ts = self._extremes[feedback_type]
-        of_type = self.equals("feedback_type", [feedback_type])
-        sql = f"SELECT min(number), max(number) FROM {self.source} WHERE {self.scope} AND {of_type}"
-        if self.rows(f"{sql} AND ts IN ({low_ts}, {high_ts})") != [(low, high)]:
-            [(low, high)] = self.rows(sql)
-        return None if low is None else (low, high)
-
-    @cached_property
-    def _extremes(self) -> dict[str, tuple[Any, ...]]:
-        rows = self.rows(
-            "SELECT feedback_type, min(number), max(number), argMin(ts, number), argMax(ts, number) "
-            f"FROM feedback WHERE {MINE} AND number IS NOT NULL GROUP BY feedback_type"
-        )
-        return {row[0]: row[1:] for row in rows}
+            self._metadata_keys[key] = self._texts.text(key)
+        return f"metadata[{self._metadata_keys[key]}]"
