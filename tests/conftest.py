@@ -17,7 +17,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, suppress_he
 settings.load_profile("seeded")
 
 SHARED_TENANTS = 400
-STORES = os.environ.get("OTEL_FEEDBACK_TEST_STORES", "embedded").split(",")
+STORES = os.environ.get("OTEL_FEEDBACK_TEST_STORES", "embedded,clickhouse").split(",")
 
 
 @pytest.fixture(scope="session")
