@@ -141,6 +141,8 @@ def as_text(value: Any) -> str | None:
     """A value or a metadata value as filters and groups see it: text as it is, the rest as JSON."""
     if value is None or isinstance(value, str):
         return value
+    if type(value) is int:
+        return str(value)
     if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
         value = int(value)
     return msgspec.json.encode(value, order="deterministic").decode()

@@ -1,21 +1,27 @@
 """Instants. Records keep milliseconds, as Mastra's do; versions keep nanoseconds."""
 
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 LATEST = datetime(2262, 1, 1, tzinfo=UTC)  # Unix nanoseconds overflow 63 bits that year
-MILLISECOND = timedelta(milliseconds=1)
 NS_PER_MS = 1_000_000
 
 
 def from_ms(unix_ms: int) -> datetime:
-    return EPOCH + MILLISECOND * unix_ms
+    return EPOCH + timedelta(0, 0, 0, unix_ms)
 
 
 def to_ms(instant: datetime) -> int:
-    return (instant - EPOCH) // MILLISECOND
+    since = instant - EPOCH  # dividing it by a timedelta takes twice as long
+    return since.days * 86_400_000 + since.seconds * 1000 + since.microseconds // 1000
 
 
 def iso(instant: datetime) -> str:
     """A UTC instant as the API writes it: exactly three decimals and a Z."""
     return instant.isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+@lru_cache(maxsize=4096)  # the buckets of a series come again in each series and each refresh
+def iso_ms(unix_ms: int) -> str:
+    return iso(from_ms(unix_ms))

@@ -12,6 +12,8 @@ from otel_feedback.model.ids import normal_span_id, normal_trace_id
 from otel_feedback.model.record import Feedback, Value
 from otel_feedback.model.times import EPOCH, LATEST, from_ms, to_ms
 
+_NUMBER = (int, float)
+_ONLY_TEXT = frozenset((str,))
 _ZERO_TRACE_ID, _ZERO_SPAN_ID = "0" * 32, "0" * 16
 
 
@@ -57,7 +59,7 @@ def normal_value(value: object) -> Value:
         return value
     if isinstance(value, bool):
         return 1 if value else -1
-    if not isinstance(value, int | float):
+    if not isinstance(value, _NUMBER):
         raise InvalidInput(f"the value must be a number or text, not {type(value).__name__}", "value")
     if not abs(value) <= limits.MAX_MAGNITUDE:
         raise InvalidInput(f"the value must be a finite number within ±{limits.MAX_MAGNITUDE}", "value")
@@ -127,16 +129,16 @@ def check_size(size_bytes: int, limit_bytes: int = limits.MAX_RECORD_BYTES) -> N
 
 def _normal_json(value: Any, field: str, levels: int) -> Any:
     """A copy that JSON and OTLP both carry unchanged."""
-    if value is None or isinstance(value, str | bool):
+    if value is None or isinstance(value, (str, bool)):
         return value
-    if isinstance(value, int | float):
+    if isinstance(value, _NUMBER):
         if not abs(value) <= 1e308:
             raise InvalidInput(f"{field} holds a number that is not finite", field)
         return value if -(2**63) <= value < 2**63 else float(value)
     if not levels:
         raise InvalidInput(f"{field} is nested deeper than {limits.MAX_NESTING} levels", field)
-    if isinstance(value, dict) and all(type(key) is str for key in value):
-        return {key: _normal_json(item, field, levels - 1) for key, item in value.items()}
+    if isinstance(value, dict) and _ONLY_TEXT.issuperset(map(type, value)):
+        return {key: v if type(v) is str else _normal_json(v, field, levels - 1) for key, v in value.items()}
     if isinstance(value, list | tuple):
         return [_normal_json(item, field, levels - 1) for item in value]
     raise InvalidInput(f"{field} must hold only JSON, with text as keys; found {type(value).__name__}", field)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 import msgspec
-from opentelemetry.proto.common.v1.common_pb2 import KeyValue
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.record import ENTITY_TYPES, FIELDS, REVIEW_STATUSES
@@ -24,7 +24,7 @@ def _text(value: Any) -> str:
 
 
 def _number(value: Any) -> Any:
-    if not isinstance(value, int | float):
+    if not isinstance(value, (int, float)):
         raise InvalidInput(f"must be a number; text goes in {wire.TEXT}")
     return value
 
@@ -49,11 +49,13 @@ def _one_of(choices: Collection[str]) -> Callable[[Any], str]:
 def _structure(kind: Any, description: str) -> Callable[[Any], Any]:
     """SDKs without structured attributes send JSON text instead."""
 
+    decode, is_map = msgspec.json.Decoder(kind).decode, kind != list[str]
+
     def read(value: Any) -> Any:
+        if is_map and type(value) is dict:
+            return value
         try:
-            return (
-                msgspec.json.decode(value, type=kind) if type(value) is str else msgspec.convert(value, kind)
-            )
+            return decode(value) if type(value) is str else msgspec.convert(value, kind)
         except (msgspec.DecodeError, RecursionError):
             raise InvalidInput(f"must be {description}, or that as JSON text") from None
 
@@ -86,6 +88,12 @@ _READERS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     }.items()
 }
 
+# A KeyValue with short text is its key's field, four bytes that depend only on the size, and the text.
+_NAME_OF_TEXT_KEY = {
+    KeyValue(key=key).SerializeToString(): name for key, (name, reader) in _READERS.items() if reader is _text
+}
+_SHORT_TEXT_HEADS = {n + 4: KeyValue(value=AnyValue(string_value="x" * n)).SerializeToString()[:4] for n in range(126)}
+
 
 class AttributeReader(dict[bytes, tuple[str, Any]]):
     """Maps a serialized KeyValue to a name and a checked value. Most repeat within a request.
@@ -94,16 +102,22 @@ class AttributeReader(dict[bytes, tuple[str, Any]]):
     """
 
     def __missing__(self, serialized: bytes) -> tuple[str, Any]:
-        attribute = KeyValue.FromString(serialized)
-        known = _READERS.get(attribute.key)
-        value = known and (attribute.value.string_value or read_value(attribute.value))
-        found: tuple[str, Any]
-        if known is None or value is None:
-            found = (IGNORED, None)
+        # Ids differ from record to record, and parsing each would be half the cost of the decoder.
+        at = serialized[1] + 2 if len(serialized) > 1 else 0
+        name = _NAME_OF_TEXT_KEY.get(serialized[:at])
+        if name and serialized[at : at + 4] == _SHORT_TEXT_HEADS.get(len(serialized) - at):
+            found = name, serialized[at + 4 :].decode()
         else:
-            try:
-                found = (known[0], known[1](value))
-            except InvalidInput as error:
-                found = (PROBLEM, f"{attribute.key} {error}")
+            found = _read(KeyValue.FromString(serialized))
         self[serialized] = found
         return found
+
+
+def _read(attribute: KeyValue) -> tuple[str, Any]:
+    known = _READERS.get(attribute.key)
+    if known is None or (value := read_value(attribute.value)) is None:
+        return IGNORED, None
+    try:
+        return known[0], known[1](value)
+    except InvalidInput as error:
+        return PROBLEM, f"{attribute.key} {error}"

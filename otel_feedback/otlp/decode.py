@@ -28,6 +28,8 @@ _Log = view(
     event_name=(12, "string"),
 )
 _EVENTS = frozenset((wire.FEEDBACK_EVENT, wire.DELETION_EVENT))
+_EVENT_NAME, _OLDER_EVENT_NAME = wire.EVENT_NAME_ATTRIBUTES
+_NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 _DERIVABLE = frozenset((*CONTEXT_FIELDS, "trace_id", "span_id"))
 # Attribute names and derived context make a record larger on the wire than it was as JSON.
 _MAX_LOG_BYTES = MAX_RECORD_BYTES + MAX_RECORD_BYTES // 8
@@ -46,15 +48,14 @@ def decode_logs(body: bytes, arrival_unix_nano: int) -> tuple[list[Entry], Refus
                     if event and event not in _EVENTS:
                         continue
                     fields = dict(map(read, log.attributes[:]))
-                    for key in wire.EVENT_NAME_ATTRIBUTES:
-                        named = fields.pop(key, None)
-                        event = event or named
+                    current, older = fields.pop(_EVENT_NAME, None), fields.pop(_OLDER_EVENT_NAME, None)
+                    event = event or current or older
                     if event in _EVENTS:
                         validation.check_size(len(serialized), _MAX_LOG_BYTES)
                         entries.append(_read_entry(event, log, fields, relay, arrival_unix_nano))
                 except InvalidInput as error:
                     refusals.add(error)
-                except DecodeError:
+                except (DecodeError, UnicodeDecodeError):
                     refusals.add("a log record is not valid protobuf, or its text is not UTF-8")
     return entries, refusals
 
@@ -106,7 +107,7 @@ def _read_entry(event: str, log: Any, fields: dict[str, Any], relay: Context, ar
         entry.review = Review(review_version, status)
     if derived_keys is not None:
         entry.derived = Derived(_take_derived(sent, derived_keys), derived_version, link, imported=True)
-    if relay and not provided:
+    if relay and not provided and (entry.derived or not relay.keys() <= fields.keys()):
         entry.relay = {name: text for name, text in relay.items() if getattr(sent, name) is None} or None
     if not has_id:
         content = digest((content_of(sent, "feedback_id"), time))
@@ -125,15 +126,16 @@ def _read_sent(log: Any, fields: dict[str, Any], time: int) -> Feedback:
     fields.setdefault("feedback_id", "-")
     sent = Feedback(timestamp=from_ms(time // NS_PER_MS), value=value, **fields)
     sent.message_id = sent.message_id or response_id or None
-    validation.normalize_target(sent)
+    if sent.trace_id is not None or sent.span_id is not None:
+        validation.normalize_target(sent)
     # An id given as an attribute wins: a stock logger stamps each record with whichever span is active.
     if sent.trace_id is None:
         trace_id = log.trace_id
-        if len(trace_id) == 16 and any(trace_id):
+        if len(trace_id) == 16 and trace_id != _NO_TRACE:
             sent.trace_id = trace_id.hex()
     if sent.span_id is None and ("trace_id" not in fields or not log.trace_id):
         span_id = log.span_id
-        if len(span_id) == 8 and any(span_id):
+        if len(span_id) == 8 and span_id != _NO_SPAN:
             sent.span_id = span_id.hex()
     validation.normalize_content(sent)
     return sent

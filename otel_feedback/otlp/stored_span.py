@@ -44,7 +44,7 @@ class _Attributes(Mapping[str, Any]):
         value = self._map.get(key)  # indexing a protobuf map would add the key
         if value is None:
             raise KeyError(key)
-        return value.string_value or read_value(value)
+        return read_value(value)
 
     def __contains__(self, key: object) -> bool:
         return key in self._map

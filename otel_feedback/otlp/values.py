@@ -1,18 +1,20 @@
 """OTLP's AnyValue to and from the values of JSON."""
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 
 def read_value(value: AnyValue) -> Any:
+    if text := value.string_value:  # the usual case, and quicker than asking which it is
+        return text
     match kind := value.WhichOneof("value"):
         case "string_value" | "int_value" | "double_value" | "bool_value":
             return getattr(value, kind)
         case "array_value":
-            return [read_value(item) for item in value.array_value.values]
+            return [read_value(item) for item in value.array_value.values[:]]
         case "kvlist_value":
             return read_attributes(value.kvlist_value.values)
         case "bytes_value":
@@ -20,8 +22,8 @@ def read_value(value: AnyValue) -> Any:
     return None
 
 
-def read_attributes(attributes: Iterable[KeyValue]) -> dict[str, Any]:
-    return {attribute.key: read_value(attribute.value) for attribute in attributes}
+def read_attributes(attributes: Sequence[KeyValue]) -> dict[str, Any]:
+    return {attribute.key: read_value(attribute.value) for attribute in attributes[:]}
 
 
 def write_value(target: AnyValue, value: Any) -> None:

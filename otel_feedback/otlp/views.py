@@ -46,7 +46,5 @@ def view(name: str, /, **fields: tuple[int, str]) -> Any:
 
 # Logs and traces share this outline, field numbers included; the items are log records or spans.
 ScopeItems = view("ScopeItems", scope=(1, "bytes"), items=(2, "bytes[]"), schema_url=(3, "bytes"))
-ResourceItems = view(
-    "ResourceItems", resource=(1, "bytes"), scopes=(2, "ScopeItems[]"), schema_url=(3, "bytes")
-)
+ResourceItems = view("ResourceItems", resource=(1, "bytes"), scopes=(2, "ScopeItems[]"), schema_url=(3, "bytes"))
 ExportRequest = view("ExportRequest", resources=(1, "ResourceItems[]"))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from operator import attrgetter
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -10,8 +11,8 @@ from otel_feedback.errors import InvalidInput
 from otel_feedback.model import requests, responses
 from otel_feedback.model.filters import During, Filter
 from otel_feedback.model.limits import MAX_GROUPS, MAX_POINTS
-from otel_feedback.model.responses import Point
-from otel_feedback.model.times import from_ms, iso
+from otel_feedback.model.responses import Group, Point
+from otel_feedback.model.times import iso_ms
 from otel_feedback.service.core import Core
 from otel_feedback.service.measure import NUMERIC, Measure, conditions_of
 from otel_feedback.store import sql
@@ -31,11 +32,11 @@ _SHIFT_MS = {"previous_day": _DAY_MS, "previous_week": 7 * _DAY_MS}
 def aggregate(core: Core, tenant: str, request: requests.AggregateRequest) -> responses.Aggregate:
     def work(table: Table) -> responses.Aggregate:
         measure = Measure(core, table, request, request.aggregation, ())
-        result = responses.Aggregate(**measure.total(table, measure.conditions))
+        result = measure.total(table, measure.conditions)
         if earlier := request.compare_period and _shifted(measure.conditions, request.compare_period):
             previous = measure.total(table, earlier)
-            result.previous_value, result.previous_count = previous["value"], previous["count"]
-            result.change_percent = _change_percent(result.value, previous["value"])
+            result.previous_value, result.previous_count = previous.value, previous.count or 0
+            result.change_percent = _change_percent(result.value, previous.value)
         return result
 
     return core.store.query(tenant, work)
@@ -45,8 +46,8 @@ def breakdown(core: Core, tenant: str, request: requests.BreakdownRequest) -> re
     def work(table: Table) -> responses.Breakdown:
         measure = Measure(core, table, request, request.aggregation, request.group_by)
         groups = [
-            responses.Group(
-                dimensions=dict(zip(request.group_by, row.labels, strict=True)), **measure.answer(row.figures)
+            measure.fill(
+                Group(value=None, dimensions=dict(zip(request.group_by, row.labels, strict=True))), row.figures
             )
             for row in _grouped(table, measure, None, MAX_GROUPS)
         ]
@@ -62,7 +63,7 @@ def time_series(core: Core, tenant: str, request: requests.TimeSeriesRequest) ->
         measure = Measure(core, table, request, request.aggregation, group_by)
         points: dict[Sequence[str | None], list[Point]] = {} if group_by else {(): []}
         for row in _grouped(table, measure, _INTERVAL_MS[request.interval], MAX_POINTS):
-            point = Point(timestamp=iso(from_ms(row.bucket_ms)), **measure.answer(row.figures))
+            point = measure.fill(Point(value=None, timestamp=iso_ms(row.bucket_ms)), row.figures)
             points.setdefault(row.labels, []).append(point)
         whole = [request.feedback_type, *filter(None, [request.feedback_source])]
         return responses.TimeSeries(
@@ -91,7 +92,7 @@ def percentiles(core: Core, tenant: str, request: requests.PercentilesRequest) -
     rows = sorted(core.store.query(tenant, work))
     if len(rows) * len(request.percentiles) > MAX_POINTS:
         raise InvalidInput(f"the answer has more than {MAX_POINTS} points; narrow the query", "filters")
-    buckets = [(iso(from_ms(row.bucket_ms)), row.figures[0], row.figures[1]) for row in rows]
+    buckets = [(iso_ms(row.bucket_ms), row.figures[0], row.figures[1]) for row in rows]
 
     def points(column: int) -> list[Point]:
         return [Point(timestamp=start, value=values[column], count=count) for start, count, values in buckets]
@@ -110,9 +111,12 @@ def _grouped(table: Table, measure: Measure, bucket_ms: int | None, limit: int) 
         measure.taking_part,
         dimensions=measure.dimensions,
         bucket_ms=bucket_ms,
+        having=measure.not_empty,
         limit=limit,
     )
-    return sorted(rows, key=lambda row: (row.bucket_ms, [(text is None, text) for text in row.labels]))
+    if measure.dimensions:
+        rows.sort(key=lambda row: [(text is None, text) for text in row.labels])
+    return sorted(rows, key=attrgetter("bucket_ms"))
 
 
 def _shifted(conditions: Filter, period: requests.ComparePeriod) -> Filter | None:

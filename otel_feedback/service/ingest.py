@@ -1,6 +1,8 @@
 """Taking in OTLP. When these functions return, all that they did not refuse is on disk."""
 
+import threading
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from msgspec.structs import replace
 
@@ -18,9 +20,18 @@ from otel_feedback.service.core import Core
 from otel_feedback.service.markers import Markers, Subject, dated_before, people
 from otel_feedback.store.base import Transaction
 
+_SMALL_BYTES = 64 * 1024
+_decoding = threading.Lock()
+
+
+def _turn_to_decode(body: bytes) -> AbstractContextManager[object]:
+    """Batches take turns. Side by side they would only share the GIL, and keep it from the writer."""
+    return _decoding if len(body) > _SMALL_BYTES else nullcontext()
+
 
 def receive_logs(core: Core, tenant: str, body: bytes) -> Refusals:
-    entries, refusals = decode_logs(body, core.now_ns())
+    with _turn_to_decode(body):
+        entries, refusals = decode_logs(body, core.now_ns())
     core.activity.refuse_all(tenant, "feedback", refusals)
     refusals.reasons += receive_entries(core, tenant, entries).reasons
     return refusals
@@ -60,7 +71,8 @@ def admit(core: Core, entry: Entry) -> Entry:
 
 
 def receive_spans(core: Core, tenant: str, body: bytes) -> Refusals:
-    chunks, refusals = split_traces(body, core.conventions.thread_keys, core.conventions.message_keys)
+    with _turn_to_decode(body):
+        chunks, refusals = split_traces(body, core.conventions.thread_keys, core.conventions.message_keys)
     if core.redactor:
         chunks = list(map(core.redactor.chunk, chunks))
     if chunks:

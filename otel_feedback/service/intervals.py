@@ -34,6 +34,9 @@ def mean_interval(count: int, total: float, squares: float, scale: Scale) -> Con
     extra = _Z * _Z / 2
     weight = count + 2 * extra
     centre = (total + extra * (low + high)) / weight
-    variance = max((squares + extra * (low * low + high * high)) / weight - centre * centre, 0.0)
+    variance = abs((squares + extra * (low * low + high * high)) / weight - centre * centre)
     margin, mean = _Z * math.sqrt(variance / weight) + (high - low) / 2 / weight, total / count
-    return ConfidenceInterval(min(max(centre - margin, low), mean), max(min(centre + margin, high), mean))
+    bottom, top = centre - margin, centre + margin
+    if not low <= bottom <= mean <= top <= high:
+        bottom, top = min(max(bottom, low), mean), max(min(top, high), mean)
+    return ConfidenceInterval(bottom, top)

@@ -1,17 +1,19 @@
 """One aggregation: the records that it covers, the SQL figures that it needs, and the answer from them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.filters import LABEL, Equals, Filter, parse_filter, text_field
 from otel_feedback.model.parsing import within
 from otel_feedback.model.requests import Aggregation, AnalyticsRequest
+from otel_feedback.model.responses import Aggregate, Measured
 from otel_feedback.service.core import Core
 from otel_feedback.service.intervals import Scale, infer_scale, mean_interval
 from otel_feedback.store import sql
 from otel_feedback.store.base import Dimension, Table
 
+M = TypeVar("M", bound=Measured)
 NUMERIC = "number IS NOT NULL"
 
 _FIGURES = {
@@ -69,25 +71,21 @@ class Measure:
         by_label = Dimension(LABEL) in self.dimensions or (request.filters or {}).get(LABEL) is not None
         if by_label and aggregation != "count":
             raise InvalidInput("text feedback can only be counted", "aggregation")
-        self.taking_part = "number IS NULL" if by_label else NUMERIC
-        self.figures = ["count(*)", *_FIGURES.get(aggregation, [table.dialect.last])]
+        self.figures = ["count(*)" if by_label else "count(number)", *_FIGURES.get(aggregation, [table.dialect.last])]
+        # Aggregates pass over the nulls of text feedback, which is quicker than filtering them out.
+        self.taking_part = "number IS NULL" if by_label else "true"
+        self.not_empty = f"{self.figures[0]} > 0"
         self._scale = scale_of(core, table, request.feedback_type) if aggregation == "avg" else None
 
-    def total(self, table: Table, conditions: Filter) -> dict[str, Any]:
-        return self.answer(sql.aggregate(table, conditions, self.figures, self.taking_part))
+    def total(self, table: Table, conditions: Filter) -> Aggregate:
+        return self.fill(Aggregate(value=None), sql.aggregate(table, conditions, self.figures, self.taking_part))
 
-    def answer(self, figures: Sequence[Any]) -> dict[str, Any]:
-        """The fields of a `Measured`."""
-        count = int(figures[0])
-        if self._aggregation in ("count", "count_distinct"):
-            return {"value": int(figures[-1]), "count": count}
-        if self._aggregation != "avg":
-            return {"value": figures[1] if count else None, "count": count}
-        if not count or not self._scale:
-            return {
-                "value": figures[1] / count if count else None,
-                "count": count,
-                "confidence_interval": None,
-            }
-        interval = mean_interval(count, figures[1], figures[2], self._scale)
-        return {"value": figures[1] / count, "count": count, "confidence_interval": interval}
+    def fill(self, answer: M, figures: Sequence[Any]) -> M:
+        count = answer.count = figures[0]
+        if self._aggregation == "avg":
+            answer.value = figures[1] / count if count else None
+            scale = self._scale if count else None
+            answer.confidence_interval = scale and mean_interval(count, figures[1], figures[2], scale)
+        elif count or self._aggregation in ("count", "count_distinct"):
+            answer.value = figures[-1]
+        return answer

@@ -165,7 +165,7 @@ def _largest(
     """The groups whose first figure is highest. Only these are given their labels, which is the costly part."""
     key, join = table.group_key(dimension, "d0")
     rows = table.rows(
-        f"SELECT {key}, {table.dialect.witness}, {', '.join(figures)} FROM {table.source} {join} "
+        f"SELECT {key}, {table.witness([dimension])}, {', '.join(figures)} FROM {table.source} {join} "
         f"WHERE {sql.where(table, conditions)} GROUP BY {key} ORDER BY {figures[0]} DESC, {key} LIMIT {limit}"
     )
     labels = table.labels(dimension, [row[0] for row in rows], [row[1] for row in rows])

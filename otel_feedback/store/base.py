@@ -103,7 +103,6 @@ class Dialect(NamedTuple):
     divide: str  # whole-number division of {0} by {1}
     last: str  # the number with the latest ts
     quantiles: str  # a list of exact, interpolated quantiles of number at the fractions in {0}
-    witness: str  # an aggregate that `Table.labels` needs beside each group's keys
 
 
 class Table(Protocol):
@@ -135,6 +134,9 @@ class Table(Protocol):
 
     def group_key(self, dimension: Dimension, alias: str) -> tuple[str, str]:
         """The expression to group by, and any join that it needs, which may use `alias`."""
+
+    def witness(self, dimensions: Sequence[Dimension]) -> str:
+        """An aggregate or a constant that `labels` needs beside each group's keys."""
 
     def labels(self, dimension: Dimension, keys: Sequence[Any], witnesses: Sequence[Any]) -> list[str | None]:
         """The texts behind group keys."""

@@ -50,6 +50,7 @@ def grouped(
     *extra: str,
     dimensions: Sequence[Dimension] = (),
     bucket_ms: int | None = None,
+    having: str = "true",
     limit: int,
 ) -> list[Grouped]:
     """One row for each combination of dimensions and time bucket, in no order. More than `limit` is an error."""
@@ -62,10 +63,12 @@ def grouped(
         if join not in joins:
             joins.append(join)
     bucket = [table.dialect.divide.format("ts", bucket_ms)] if bucket_ms else []
-    selected = [*keys, table.dialect.witness if keys else "0", *(bucket or ["0"]), *figures]
+    witness = table.witness([d for d in dimensions if d.field not in _NUMERIC_DIMENSIONS])
+    selected = [*keys, witness, *(bucket or ["0"]), *figures]
     rows = table.rows(
         f"SELECT {', '.join(selected)} FROM {table.source} {' '.join(joins)} "
-        f"WHERE {where(table, conditions, *extra)} GROUP BY {', '.join(keys + bucket)} LIMIT {limit + 1}"
+        f"WHERE {where(table, conditions, *extra)} "
+        f"GROUP BY {', '.join(keys + bucket)} HAVING {having} LIMIT {limit + 1}"
     )
     if len(rows) > limit:
         raise InvalidInput(f"the answer has more than {limit} groups or points; narrow the query", "filters")

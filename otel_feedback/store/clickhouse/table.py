@@ -25,7 +25,6 @@ class ClickHouseTable:
         divide="intDiv({0}, {1})",
         last="argMax(number, ts)",
         quantiles="quantilesExactInclusive({0})(number)",
-        witness="NULL",
     )
     source = "feedback FINAL"  # a changed vote counts once, merged or not
     scope = f"{MINE} AND live"
@@ -57,6 +56,9 @@ class ClickHouseTable:
         if dimension.field == "tags":
             return alias, f"LEFT ARRAY JOIN tags AS {alias}"
         return dimension.field if dimension.key is None else self._metadata(dimension.key), ""
+
+    def witness(self, dimensions: Sequence[Dimension]) -> str:
+        return "NULL"
 
     def labels(self, dimension: Dimension, keys: Sequence[Any], witnesses: Sequence[Any]) -> list[str | None]:
         return list(keys)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,21 +13,23 @@ from otel_feedback.model.limits import MAX_QUERY_S
 from otel_feedback.store.embedded.codes import LARGE, CodeBook
 from otel_feedback.store.embedded.columns import BAGS, CODED_COLUMNS, Columns, to_columns
 from otel_feedback.store.embedded.reader import Row, SqliteReader
+from otel_feedback.store.embedded.recent import RecentChanges
 
-STEP_ROWS = 16_384
+STEP_ROWS = 8192
+_BOOKS = (*CODED_COLUMNS, *BAGS)
 
 _TABLES = f"""
 CREATE TABLE feedback (
     tenant BIGINT NOT NULL, ref BIGINT NOT NULL, seq BIGINT NOT NULL, ts BIGINT NOT NULL, number DOUBLE,
-    {", ".join(f"{name} BIGINT NOT NULL DEFAULT 0" for name in (*CODED_COLUMNS, *BAGS))}
+    {", ".join(f"{name} BIGINT NOT NULL DEFAULT 0" for name in _BOOKS)}
 );
 CREATE TABLE members (kind BIGINT NOT NULL, bag BIGINT NOT NULL, key BIGINT NOT NULL, code BIGINT NOT NULL);
-CREATE TABLE codes (name VARCHAR, hash BIGINT, code BIGINT);
+CREATE TABLE codes (book BIGINT, hash BIGINT, code BIGINT);
 CREATE TABLE positions (tenant BIGINT, seq BIGINT, last_slot BIGINT, purged BIGINT);
 CREATE TABLE origin (fingerprint BIGINT);
 """
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
-    "memory_limit": "1GB",
+    "allocator_background_threads": True,  # hands freed memory back to the system
     "storage_compatibility_version": "latest",
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -50,6 +53,7 @@ class Index:
 
     def __init__(self, path: Path, secret: bytes) -> None:
         self.mid_step = False
+        self._memory_limit = ""
         self._ranges: dict[int, dict[int, tuple[float, float]]] = {}
         self.db = duckdb.connect(path, config=_SETTINGS)
         try:
@@ -66,8 +70,13 @@ class Index:
             self.db.execute(f"BEGIN; {_TABLES} INSERT INTO origin VALUES ({fingerprint}); COMMIT")
         if self.db.execute("FROM origin").fetchall() != [(fingerprint,)]:
             raise StaleIndex
-        self.book = CodeBook(secret, self.db.execute("FROM codes").fetchall())
+        self.book = CodeBook(secret, ((_BOOKS[row[0]], *row[1:]) for row in self.db.execute("FROM codes").fetchall()))
         self._positions = {row[0]: Position(*row[1:]) for row in self.db.execute("FROM positions").fetchall()}
+
+    def allow_memory(self, limit: str) -> None:
+        if limit != self._memory_limit:
+            self.db.execute(f"SET memory_limit = '{limit}'")
+            self._memory_limit = limit
 
     def tenant_code(self, tenant: str) -> int:
         return self.book.hash(tenant)
@@ -91,12 +100,13 @@ class Index:
             self._ranges[tenant] = {code: (low, high) for code, low, high in rows}
         return self._ranges[tenant].get(type_code)
 
-    def step(self, reader: SqliteReader) -> None:
+    def step(self, reader: SqliteReader, recent: RecentChanges) -> None:
         """Take in the next changes."""
         tenant = self.tenant_code(reader.tenant)
         old = self._positions.get(tenant, Position())
-        rows = reader.changes(old.seq, STEP_ROWS)
-        new = Position(rows[-1].seq, max(old.last_slot, max(row.slot for row in rows)), reader.purged())
+        rows = recent.take(reader.tenant, old.seq, reader.head()) or reader.changes(old.seq, STEP_ROWS)
+        seq, last_slot = max(map(attrgetter("seq"), rows)), max(map(attrgetter("slot"), rows))
+        new = Position(seq, max(old.last_slot, last_slot), reader.purged())
         self.mid_step = True
         self.db.begin()
         self._remove(tenant, [row.slot for row in rows if row.slot <= old.last_slot])
@@ -128,8 +138,8 @@ class Index:
         if members:
             self._insert("members", members)
         if self.book.unsaved:
-            listed = ",".join(f"('{name}', {hashed}, {code})" for name, hashed, code in self.book.unsaved)
-            self.db.execute(f"INSERT INTO codes VALUES {listed}")
+            added = [(_BOOKS.index(name), hashed, code) for name, hashed, code in self.book.unsaved]
+            self._insert("codes", dict(zip(("book", "hash", "code"), np.array(added).T.copy(), strict=True)))
             self.book.unsaved.clear()
 
     def _widen_ranges(self, tenant: int, feedback: Columns) -> None:

@@ -16,12 +16,15 @@ from otel_feedback.model.limits import MAX_QUERY_S
 from otel_feedback.store.base import Table
 from otel_feedback.store.embedded.index import Index, StaleIndex
 from otel_feedback.store.embedded.reader import SqliteReader
+from otel_feedback.store.embedded.recent import RecentChanges
 from otel_feedback.store.embedded.table import IndexTable
 
 T = TypeVar("T")
 INDEX_FILE = "index.duckdb"
 
 _log = logging.getLogger(__name__)
+# DuckDB keeps each block that it writes until it meets its limit, though queries read few of them.
+_QUERY_MEMORY, _INDEXING_MEMORY = "1GB", "96MB"
 _DAMAGE = (StaleIndex, duckdb.Error)
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # no damage, and a rebuild would fare no better
 
@@ -29,15 +32,24 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # no damage, and a rebuild
 class Indexer:
     """DuckDB spreads one query over all cores, so taking turns costs little and keeps both files in step."""
 
-    def __init__(self, folder: Path, secret: bytes, read: Callable[[str], AbstractContextManager[SqliteReader]]):
+    def __init__(
+        self,
+        folder: Path,
+        secret: bytes,
+        read: Callable[[str], AbstractContextManager[SqliteReader]],
+        recent: RecentChanges,
+    ):
+        self._recent = recent
         self._path, self._secret, self._read = folder / INDEX_FILE, secret, read
         self._lock = threading.Lock()
         self._index: Index | None = None
+        self._indexing_memory = _INDEXING_MEMORY
 
     def query(self, tenant: str, work: Callable[[Table], T]) -> T:
         def run(index: Index, reader: SqliteReader) -> T:
+            index.allow_memory(_QUERY_MEMORY)
             while index.lag(reader):
-                index.step(reader)
+                index.step(reader, self._recent)
             table = IndexTable(index, reader)
             try:
                 return work(table)
@@ -51,7 +63,8 @@ class Indexer:
 
         def run(index: Index, reader: SqliteReader) -> bool:
             if behind := index.lag(reader) >= least_lag:
-                index.step(reader)
+                index.allow_memory(self._indexing_memory)
+                index.step(reader, self._recent)
             return behind
 
         return self._with_index(tenant, run)
@@ -69,9 +82,12 @@ class Indexer:
             except _DAMAGE as error:
                 if any(os.strerror(number) in str(error) for number in _NO_ROOM):
                     raise Unavailable("the query index has no room on the disk") from error
-                _log.warning("rebuilding the query index (%s)", type(error).__name__)
-                for file in self._path, self._path.with_name(f"{INDEX_FILE}.wal"):
-                    file.unlink(missing_ok=True)
+                if "memory" in str(error).lower() and self._indexing_memory != _QUERY_MEMORY:
+                    self._indexing_memory = _QUERY_MEMORY
+                else:
+                    _log.warning("rebuilding the query index (%s)", type(error).__name__)
+                    for file in self._path, self._path.with_name(f"{INDEX_FILE}.wal"):
+                        file.unlink(missing_ok=True)
                 return self._attempt(tenant, run)
         except (*_DAMAGE, OSError) as error:
             raise Unavailable(f"the query index failed ({type(error).__name__})") from error

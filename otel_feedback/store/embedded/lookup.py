@@ -5,7 +5,8 @@ table and move down in sorted runs, many to a page; a search asks all three leve
 """
 
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 
 import apsw
 from xxhash import xxh3_64_intdigest
@@ -33,8 +34,11 @@ class KeyHasher:
         return xxh3_64_intdigest(text.encode(), self.seed) >> 1
 
     def many(self, texts: Iterable[str]) -> list[int]:
-        seed = self.seed
-        return [xxh3_64_intdigest(text.encode(), seed) >> 1 for text in texts]
+        return [digest >> 1 for digest in self.digests(texts)]
+
+    def digests(self, texts: Iterable[str]) -> Iterator[int]:
+        """Keys before their last bit is dropped, for callers that do that in bulk."""
+        return map(xxh3_64_intdigest, map(str.encode, texts), repeat(self.seed))
 
 
 def pack_keys(keys: Sequence[int]) -> bytes:
@@ -62,7 +66,7 @@ class LookupWriter:
 
     def add(self, keys_and_slots: Sequence[int]) -> None:
         """Add pairs, given end to end."""
-        insert_many(self._db, self._tables[0], 2, keys_and_slots)
+        insert_many(self._db, f"{self._tables[0]} (key, slot)", (), keys_and_slots)
         self._sizes[0] += len(keys_and_slots) // 2
         for level, capacity in enumerate(_CAPACITIES):
             while self._sizes[level] > capacity:

@@ -54,7 +54,7 @@ def open_for_writing(path: Path) -> apsw.Connection:
     if not path.exists():
         path.touch(mode=0o600)  # SQLite gives its side files the same mode
     try:
-        db = connect(path, cache_mib=32)
+        db = connect(path, cache_mib=20)
         is_new = not read_format(db, path)
     except (apsw.NotADBError, apsw.CorruptError) as error:
         raise ConfigError(f"{path} is damaged or not an otel-feedback store ({error})") from None

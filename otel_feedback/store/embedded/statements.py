@@ -20,17 +20,18 @@ def as_list(items: Iterable[Any]) -> str:
     return msgspec.json.encode(list(items)).decode()
 
 
-def insert_many(db: apsw.Connection, table: str, width: int, values: Sequence[Any]) -> None:
-    """Insert or replace rows of `width` columns, given end to end."""
-    start = 0
+def insert_many(db: apsw.Connection, table: str, shared: Sequence[Any], values: Sequence[Any]) -> None:
+    """Insert or replace rows in "table (column, ...)". All begin with `shared`; the rest is given end to end."""
+    width, start = table.count(",") + 1 - len(shared), 0
     while start < len(values):
         # Sizes that are powers of two keep the prepared statements few.
         rows = min(_MOST_ROWS, 1 << ((len(values) - start) // width).bit_length() - 1)
-        db.execute(_insert_sql(table, width, rows), values[start : start + rows * width])
+        db.execute(_insert_sql(table, len(shared), width, rows), [*shared, *values[start : start + rows * width]])
         start += rows * width
 
 
 @cache
-def _insert_sql(table: str, width: int, rows: int) -> str:
+def _insert_sql(table: str, shared: int, width: int, rows: int) -> str:
+    columns = ["?"] * shared + [f"column{n + 1}" for n in range(width)]
     row = f"({','.join('?' * width)})"
-    return f"INSERT OR REPLACE INTO {table} VALUES {','.join([row] * rows)}"
+    return f"INSERT OR REPLACE INTO {table} SELECT {','.join(columns)} FROM (VALUES {','.join([row] * rows)})"

@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 _TICK_S = 0.1
 _SETTLE_S = 1.0  # a few changes wait this long for company before the index takes them unasked
-_EAGER_ROWS = 16_384
+_EAGER_ROWS = 8192
 _TURN_S = 5.0  # how long one tenant's indexing may keep the others' waiting
 
 _TENANTS = """
@@ -120,7 +120,7 @@ class EmbeddedStore:
                 # Imported here so that the server takes writes while DuckDB and NumPy load.
                 from otel_feedback.store.embedded.indexer import Indexer
 
-                self._indexer = Indexer(self.folder, self.secret, self.read)
+                self._indexer = Indexer(self.folder, self.secret, self.read, self._writer.state.recent)
             return self._indexer
 
     def close(self) -> None:

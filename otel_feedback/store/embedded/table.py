@@ -19,13 +19,12 @@ from otel_feedback.store.sql import check_label_size
 
 
 class IndexTable:
-    """The index holds no text, so a group's label is read from one of its records."""
+    """The index holds no text, so a label that is not in memory is read from one of its group's records."""
 
     dialect = Dialect(
         divide="{0} // {1}",
         last="arg_max(number, ts)",
         quantiles="quantile_cont(number, [{0}])",
-        witness="any_value(ref)",
     )
     source = "feedback"
 
@@ -61,7 +60,13 @@ class IndexTable:
         members = f"(SELECT bag, code FROM {self._members(dimension)})"
         return f"{alias}.code", f"LEFT JOIN {members} AS {alias} ON {alias}.bag = {dimension.field}"
 
+    def witness(self, dimensions: Sequence[Dimension]) -> str:
+        known = all(field not in BAGS and self._book.knows_all(field) for field, _ in dimensions)
+        return "NULL" if known else "any_value(ref)"
+
     def labels(self, dimension: Dimension, keys: Sequence[Any], witnesses: Sequence[Any]) -> list[str | None]:
+        if None in witnesses[:1]:
+            return self._book.texts(dimension.field, keys)
         keys_of_slot: dict[int, list[Any]] = {}
         for key, slot in zip(keys, witnesses, strict=True):
             keys_of_slot.setdefault(slot, []).append(key)
@@ -72,6 +77,8 @@ class IndexTable:
                 text = texts[key] = self._label(dimension, key, record)
                 chars += len(text or "")
             check_label_size(chars)
+        if dimension.field not in BAGS:
+            self._book.remember(dimension.field, texts)
         return [texts[key] for key in keys]
 
     def number_range(self, feedback_type: str) -> tuple[float, float] | None:
@@ -83,6 +90,8 @@ class IndexTable:
         except (duckdb.InterruptException, duckdb.OutOfMemoryException):
             message = f"the query needs more than {MAX_QUERY_S} s or too much memory; narrow it"
             raise InvalidInput(message, "filters") from None
+        except (duckdb.BinderException, duckdb.ParserException, duckdb.DataError) as error:
+            raise RuntimeError("the index refused a query") from error  # our mistake, and no reason to rebuild
 
     def fetch(self, refs: Sequence[Any]) -> list[Row]:
         rows = {row.slot: row for row in self.reader.by_slots(refs)}

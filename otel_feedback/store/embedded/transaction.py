@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from otel_feedback.model.times import NS_PER_MS
 from otel_feedback.store.base import Change
 from otel_feedback.store.embedded.lookup import LookupWriter, pack_keys, unpack_keys
 from otel_feedback.store.embedded.reader import CHUNKS_BY_KEY, OWN_NOTES, PURGED, Row, SqliteReader
+from otel_feedback.store.embedded.recent import RecentChanges
 from otel_feedback.store.embedded.space import check_room_for_spans
 from otel_feedback.store.embedded.statements import EACH, as_list, insert_many
 from otel_feedback.store.embedded.upgrade import backups_in
@@ -31,8 +33,9 @@ class WriteState:
         self.secret: bytes = db.execute("SELECT value FROM meta WHERE name = 'secret'").get
         self.entry_keys = LookupWriter(db, "entry_keys")
         self.chunk_keys = LookupWriter(db, "chunk_keys")
-        self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.compress = zstandard.ZstdCompressor(level=1).multi_compress_to_buffer  # one wait for the GIL
         self.needs_scrub = True  # a crash may have come between a deletion and its scrub
+        self.recent = RecentChanges()
         self._backups = backups_in(folder)
 
     def drop_backups(self) -> None:
@@ -47,6 +50,8 @@ class SqliteTransaction(SqliteReader):
         super().__init__(state.db, state.secret, tenant)
         self._state = state
         self._seen: dict[str, tuple[int, Entry]] = {}
+        self.changed: list[Row] = []
+        self.changed_bytes = 0
 
     def by_keys(self, keys: list[int]) -> list[Row]:
         rows = super().by_keys(keys)
@@ -58,7 +63,7 @@ class SqliteTransaction(SqliteReader):
             return
         sql = "SELECT (SELECT max(seq) FROM entries WHERE tenant = ?), (SELECT max(slot) FROM entries)"
         seq, last_slot = (found or 0 for found in self.db.execute(sql, (self.tenant,)).get)
-        tenant, now_ms, seen = self.tenant, time.time_ns() // NS_PER_MS, self._seen
+        now_ms, seen, changed = time.time_ns() // NS_PER_MS, self._seen, self.changed
         rows: list[Any] = []
         comments: list[Any] = []
         added: list[int] = []
@@ -81,15 +86,17 @@ class SqliteTransaction(SqliteReader):
                 slot = last_slot = last_slot + 1
             seq += 1
             seen[entry.id] = slot, entry
-            rows += slot, tenant, seq, now_ms, entry.sent is None, _encode(entry)
+            changed.append(Row(seq, now_ms, entry, slot))
+            rows += slot, seq, entry.sent is None, _encode(entry)
             if entry.sent and entry.sent.comment:
-                comments += slot, tenant, entry.sent.comment.casefold().encode()
+                comments += slot, entry.sent.comment.casefold().encode()
             for key in keys:
                 added += key, slot
         if uncommented:
             self.db.execute(f"DELETE FROM comments WHERE slot IN {EACH}", (as_list(uncommented),))
-        insert_many(self.db, "entries", 6, rows)
-        insert_many(self.db, "comments", 3, comments)
+        self.changed_bytes += sum(map(len, rows[3::4]))
+        insert_many(self.db, "entries (tenant, changed_ms, slot, seq, deleted, body)", (self.tenant, now_ms), rows)
+        insert_many(self.db, "comments (tenant, slot, folded)", (self.tenant,), comments)
         self._state.entry_keys.remove(removed)
         self._state.entry_keys.add(added)
 
@@ -104,20 +111,25 @@ class SqliteTransaction(SqliteReader):
                 del self._seen[row.entry.id]
 
     def add_spans(self, chunks: Sequence[TraceChunk]) -> None:
+        if not chunks:
+            return
         check_room_for_spans(self._state.folder)
         slot = self.db.execute("SELECT max(slot) FROM chunks").get or 0
-        hashers, now_ms, compress = self.keys, time.time_ns() // NS_PER_MS, self._state.compress
+        hashers, now_ms = self.keys, time.time_ns() // NS_PER_MS
+        frames = self._state.compress([chunk.data for chunk in chunks])
         rows: list[Any] = []
         added: list[int] = []
-        for chunk in chunks:
+        for at, chunk in enumerate(chunks):
             slot += 1
             keys = [hashers.trace(chunk.trace_id)]
             keys += hashers.message.many(chunk.message_ids) + hashers.thread.many(chunk.thread_ids)
             start = min(chunk.start_unix_nano, _LATEST_NS)
-            rows += slot, self.tenant, chunk.trace_id, start, now_ms, pack_keys(keys), compress(chunk.data)
+            rows += slot, chunk.trace_id, start, pack_keys(keys), frames[at].tobytes()
             for key in keys:
                 added += key, slot
-        insert_many(self.db, "chunks", 7, rows)
+        insert_many(
+            self.db, "chunks (tenant, arrived_ms, slot, trace, start_ns, keys, data)", (self.tenant, now_ms), rows
+        )
         self._state.chunk_keys.add(added)
 
     def delete_spans(self, trace_ids: Collection[str]) -> None:
@@ -134,7 +146,7 @@ class SqliteTransaction(SqliteReader):
         self._delete(f"DELETE FROM chunks WHERE slot IN {EACH}", as_list(found))
 
     def put_notes(self, space: str, notes: Mapping[str, bytes]) -> None:
-        insert_many(self.db, "notes", 4, [v for note in notes.items() for v in (self.tenant, space, *note)])
+        insert_many(self.db, "notes (tenant, space, key, value)", (self.tenant, space), [*chain(*notes.items())])
 
     def drop_notes(self, space: str, keys: Collection[str]) -> None:
         sql = f"DELETE FROM notes WHERE tenant = ? AND space = ? AND key IN {EACH}"

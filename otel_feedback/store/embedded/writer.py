@@ -30,6 +30,11 @@ class _Job:
     done: bool = False
     result: Any = None
     error: BaseException | None = None
+    tx: SqliteTransaction | None = None  # once its work has succeeded
+
+    def run(self, state: WriteState) -> None:
+        tx = SqliteTransaction(state, self.tenant)
+        self.result, self.tx = self.work(tx), tx
 
 
 class Writer:
@@ -75,11 +80,14 @@ class Writer:
         try:
             with as_unavailable(), db:
                 if len(jobs) == 1:  # a savepoint would only copy pages
-                    jobs[0].result = jobs[0].work(SqliteTransaction(self.state, jobs[0].tenant))
+                    jobs[0].run(self.state)
                 else:
                     for job in jobs:
                         self._run_apart(job)
             self.commits, self.failing = self.commits + 1, False
+            for job in jobs:
+                if job.tx and job.tx.changed and not job.error:
+                    self.state.recent.add(job.tenant, job.tx.changed, job.tx.changed_bytes)
         except BaseException as error:
             self.failing |= isinstance(error.__cause__, apsw.Error)
             for job in jobs:
@@ -90,7 +98,7 @@ class Writer:
     def _run_apart(self, job: _Job) -> None:
         try:
             with self.state.db:
-                job.result = job.work(SqliteTransaction(self.state, job.tenant))
+                job.run(self.state)
         except apsw.Error:
             raise  # SQLite may have rolled back the whole group
         except Exception as error:
