@@ -1,12 +1,14 @@
 """Trace and span ids in their one spelling, and the derived id of a vote."""
 
-import json
+import hashlib
+import os
 import re
-import uuid
+
+import msgspec
 
 from otel_feedback.errors import InvalidInput
 
-_VOTE_NAMESPACE = uuid.UUID("6f74656c-2d66-5565-a462-61636b766f74")
+_VOTE_NAMESPACE = bytes.fromhex("6f74656c 2d66 5565 a462 61636b766f74")
 _TRACE_ID = re.compile(r"(?:0x)?([0-9a-f]{32})|([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})", re.I | re.A)
 _SPAN_ID = re.compile(r"(?:0x)?([0-9a-f]{16})", re.I | re.A)
 
@@ -49,5 +51,15 @@ def vote_id(
     else:
         raise InvalidInput("a vote needs a message id or a trace id", "messageId")
     # A JSON array keeps the parts apart whatever they hold, and JSON.stringify writes the same bytes.
-    name = json.dumps([feedback_type, author, *anchor], ensure_ascii=False, separators=(",", ":"))
-    return str(uuid.uuid5(_VOTE_NAMESPACE, name))
+    name = msgspec.json.encode([feedback_type, author, *anchor])
+    return uuid_text(hashlib.sha1(_VOTE_NAMESPACE + name, usedforsecurity=False).digest(), 5)
+
+
+def random_id() -> str:
+    return uuid_text(os.urandom(16), 4)
+
+
+def uuid_text(bits: bytes, version: int) -> str:
+    """As `str(uuid.UUID(bytes=bits[:16], version=version))`, which would be a fifth of the cost of a vote."""
+    text = bits.hex()
+    return f"{text[:8]}-{text[8:12]}-{version}{text[13:16]}-{'89ab'[bits[8] >> 4 & 3]}{text[17:20]}-{text[20:32]}"

@@ -1,6 +1,5 @@
 """What callers of the API send. Field names are Mastra's in JSON."""
 
-import uuid
 from collections.abc import Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -10,6 +9,7 @@ from msgspec import Meta
 
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model import limits
+from otel_feedback.model.ids import random_id
 from otel_feedback.model.parsing import convert
 from otel_feedback.model.record import Feedback, ReviewStatus
 from otel_feedback.model.validation import normalize
@@ -112,7 +112,7 @@ def read_feedback(fields: Mapping[str, Any], now: datetime) -> Feedback:
     if "source" in given:
         given.setdefault("feedbackSource", given.pop("source"))
     if "feedbackId" not in given:
-        given["feedbackId"] = str(uuid.uuid4())
+        given["feedbackId"] = random_id()
     given.setdefault("timestamp", now)
     record = convert(given, Feedback)
     normalize(record)

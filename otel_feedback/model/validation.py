@@ -112,14 +112,16 @@ def normalize_content(record: Feedback) -> None:
         record.scope = _normal_json(record.scope, "scope", limits.MAX_NESTING)
 
 
-def normalize(record: Feedback) -> None:
-    """All checks, for a record that did not come from the OTLP decoder."""
+def normalize(record: Feedback) -> int:
+    """All checks, for a record that did not come from the OTLP decoder. Returns its size in bytes."""
     normalize_target(record)
     normalize_content(record)
     try:
-        check_size(len(msgspec.json.encode(record)))
+        size_bytes = len(msgspec.json.encode(record))
     except UnicodeEncodeError:
         raise InvalidInput("text holds a lone surrogate, which is not Unicode") from None
+    check_size(size_bytes)
+    return size_bytes
 
 
 def check_size(size_bytes: int, limit_bytes: int = limits.MAX_RECORD_BYTES) -> None:

@@ -1,6 +1,5 @@
 """OTLP log records as entries."""
 
-import uuid
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -9,6 +8,7 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model import validation
 from otel_feedback.model.entry import UNDATED, Action, Derived, Entry, Review, content_of, deletion, digest
+from otel_feedback.model.ids import uuid_text
 from otel_feedback.model.limits import MAX_RECORD_BYTES
 from otel_feedback.model.record import CONTEXT_FIELDS, Context, Feedback
 from otel_feedback.model.times import NS_PER_MS, from_ms
@@ -111,7 +111,7 @@ def _read_entry(event: str, log: Any, fields: dict[str, Any], relay: Context, ar
         entry.relay = {name: text for name, text in relay.items() if getattr(sent, name) is None} or None
     if not has_id:
         content = digest((content_of(sent, "feedback_id"), time))
-        entry.id = sent.feedback_id = str(uuid.UUID(bytes=content[:16], version=5))
+        entry.id = sent.feedback_id = uuid_text(content, 5)
     return entry
 
 

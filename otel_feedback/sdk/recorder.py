@@ -1,7 +1,6 @@
 """The application's one object for feedback."""
 
 import time
-import uuid
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -13,7 +12,7 @@ from otel_feedback.context.conventions import Conventions
 from otel_feedback.errors import ConfigError, InvalidInput
 from otel_feedback.model import validation
 from otel_feedback.model.entry import Action, Entry, deletion
-from otel_feedback.model.ids import vote_id
+from otel_feedback.model.ids import random_id, vote_id
 from otel_feedback.model.record import Feedback, Value
 from otel_feedback.model.times import EPOCH, NS_PER_MS, from_ms
 from otel_feedback.model.validation import TypeRule
@@ -91,7 +90,7 @@ class FeedbackRecorder:
         """Queue a new piece of feedback and return its id. The first record with a given id stands."""
         record = read_record(feedback_type, value, {**fields, "author": author, "feedback_id": feedback_id})
         if feedback_id is None:
-            record.feedback_id = _random_id()
+            record.feedback_id = random_id()
         return self._record("create", record)
 
     def vote(self, feedback_type: str, value: Value | bool, *, author: Id, **fields: Unpack[Fields]) -> str:
@@ -118,7 +117,7 @@ class FeedbackRecorder:
         The result is safe to show to the user and serves as `context=` later: `messageId` (made up if not
         given), `traceId` and `spanId` unless tracing is off, and for an `author` their `feedbackToken`.
         """
-        message_id = _random_id() if message_id is None else str(message_id)
+        message_id = random_id() if message_id is None else str(message_id)
         validation.check_id(message_id, "messageId")
         span = span or trace.get_current_span()
         if span.is_recording():
@@ -179,10 +178,10 @@ class FeedbackRecorder:
         version = next_version()
         if record.timestamp is EPOCH:
             record.timestamp = from_ms(version // NS_PER_MS)
-        validation.normalize(record)
+        size_bytes = validation.normalize(record)
         validation.check_declared(record, self._types)
         entry = Entry(record.feedback_id, version, action, record, relay=self._relay)
-        self._put(entry, len(msgspec.json.encode(record)))
+        self._put(entry, size_bytes)
         return entry.id
 
     def _put(self, entry: Entry, size_bytes: int) -> None:
@@ -208,7 +207,3 @@ def _read_vote(feedback_type: str, value: object, author: Id, fields: Mapping[st
     except UnicodeEncodeError:
         raise InvalidInput("text holds a lone surrogate, which is not Unicode") from None
     return vote
-
-
-def _random_id() -> str:
-    return str(uuid.uuid4())

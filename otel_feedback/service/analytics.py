@@ -1,6 +1,7 @@
 """Aggregates, breakdowns, time series and percentiles."""
 
 import math
+import sys
 from collections.abc import Sequence
 from operator import attrgetter
 
@@ -26,6 +27,7 @@ _INTERVAL_MS = {
     "1h": 60 * _MINUTE_MS,
     "1d": _DAY_MS,
 }
+_LAST = chr(sys.maxunicode)
 _SHIFT_MS = {"previous_day": _DAY_MS, "previous_week": 7 * _DAY_MS}
 
 
@@ -115,7 +117,7 @@ def _grouped(table: Table, measure: Measure, bucket_ms: int | None, limit: int) 
         limit=limit,
     )
     if measure.dimensions:
-        rows.sort(key=lambda row: [(text is None, text) for text in row.labels])
+        rows.sort(key=lambda row: "\0".join([_LAST if text is None else text for text in row.labels]))
     return sorted(rows, key=attrgetter("bucket_ms"))
 
 
