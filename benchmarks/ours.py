@@ -1,12 +1,14 @@
 """otel-feedback as a process of its own, reached over loopback with a key."""
 
 import json
+import multiprocessing
 import os
 import re
 import secrets
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -20,7 +22,7 @@ from benchmarks import otlp
 from benchmarks.connection import JSON, Connection
 from benchmarks.spool import Spool
 from benchmarks.subject import Query, Subject, expect, timed
-from benchmarks.workload import Record, Span
+from benchmarks.workload import FeedbackStream, Record, Span, SpanStream
 from otel_feedback.model.times import from_ms
 
 API = "/api/observability"
@@ -76,10 +78,10 @@ class Ours(Subject):
             return timed(spool.send, [partial(own.call, method, path, kind=kind) for own in connections])[0]
 
     def add_feedback(self, batches: Iterable[list[Record]]) -> float:
-        return self.send_grpc("logs", self.spool(map(otlp.logs, batches)))
+        return self.send_grpc("logs", self.spool(_encoded(otlp.logs, batches)))
 
     def add_spans(self, batches: Iterable[list[Span]]) -> float:
-        return self.send_grpc("traces", self.spool(map(otlp.traces, batches)))
+        return self.send_grpc("traces", self.spool(_encoded(otlp.traces, batches)))
 
     def create(self, records: Sequence[Record]) -> list[float]:
         bodies = [msgspec.json.encode({"feedback": dated(record)}) for record in records]
@@ -90,6 +92,19 @@ class Ours(Subject):
         with self.connect(tenant) as connection:
             answers = [timed(connection.call, *_request(query)) for query in queries]
         return [(seconds, msgspec.json.decode(body)) for seconds, body in answers]
+
+
+def _encoded(encode: Callable[[Any], bytes], batches: Iterable[Any]) -> Iterator[bytes]:
+    """Making a large stream takes as long as storing it, so that is done on all cores."""
+    if not isinstance(batches, FeedbackStream | SpanStream) or batches.batch_count < 100:
+        yield from map(encode, batches)
+        return
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        yield from pool.map(partial(_encode_batch, encode, batches), range(batches.batch_count), chunksize=50)
+
+
+def _encode_batch(encode: Callable[[Any], bytes], stream: FeedbackStream | SpanStream, number: int) -> bytes:
+    return encode(stream.batch(number))
 
 
 def dated(record: Record) -> Record:
