@@ -6,8 +6,9 @@ from typing import cast
 import msgspec
 
 from otel_feedback.context.content import EVENT_CONTENT, INPUT, OUTPUT, SYSTEM, Side, recorded, structured
-from otel_feedback.context.libraries import MODEL_CALL
+from otel_feedback.context.libraries import MASTRA_TYPE, MODEL_CALL
 from otel_feedback.context.messages import Message, ToolCall, ToolResult, read_messages, readable
+from otel_feedback.context.placeholders import Use, fill_placeholders
 from otel_feedback.context.rehydrate import Trace
 from otel_feedback.context.tree import Node
 from otel_feedback.model.span_details import DetailedSpan
@@ -25,7 +26,7 @@ def read_turn(trace: Trace[DetailedSpan], span_id: str | None = None) -> Turn:
     if target is None:
         return Turn()
     if target.role == "tool":
-        return _tool_turn(target, trace.context_of(target.span.span_id).get("entity_name"))
+        return _tool_turn(*_use(trace, target))
     # An outer span has the question as it was asked; the model's prompt may have been built around it.
     call = target if target.role == MODEL_CALL or target.answer is None else target.answer
     inner = list(_ancestry(call))[::-1][target.depth :]
@@ -35,6 +36,9 @@ def read_turn(trace: Trace[DetailedSpan], span_id: str | None = None) -> Turn:
     answered = answered or _unshaped(target, OUTPUT) or _nearest(outer, OUTPUT)
 
     history = _messages(call, INPUT) if call.role == MODEL_CALL else []
+    if MASTRA_TYPE in call.span.attributes:
+        start = _after_last_question(history)  # earlier turns' tools ran in other traces
+        history[start:] = fill_placeholders(history[start:], _uses_before(trace, call))
     history = history or asked[: _after_last_question(asked)]
     if not any(message.role == "system" for message in history):
         history = _messages(call, SYSTEM) + history
@@ -43,12 +47,28 @@ def read_turn(trace: Trace[DetailedSpan], span_id: str | None = None) -> Turn:
     )
 
 
-def _tool_turn(node: Node, name: str | None) -> Turn:
-    arguments, result = _as_recorded(node, INPUT), _as_recorded(node, OUTPUT)
-    messages = [Message("assistant", tool_calls=[ToolCall(None, name, arguments)])]
-    if result is not None:
-        messages.append(Message("tool", tool_results=[ToolResult(None, name, result)]))
-    return Turn(arguments, result, messages)
+def _tool_turn(call: ToolCall, result: ToolResult) -> Turn:
+    messages = [Message("assistant", tool_calls=[call])]
+    if result.result is not None:
+        messages.append(Message("tool", tool_results=[result]))
+    return Turn(call.arguments, result.result, messages)
+
+
+def _use(trace: Trace[DetailedSpan], tool: Node) -> Use:
+    name = trace.context_of(tool.span.span_id).get("entity_name")
+    return ToolCall(None, name, _as_recorded(tool, INPUT)), ToolResult(None, name, _as_recorded(tool, OUTPUT))
+
+
+def _uses_before(trace: Trace[DetailedSpan], call: Node) -> list[Use]:
+    """In Mastra's traces a generation has steps, and each step has its model call and then its tools."""
+    generation = call.parent and call.parent.parent
+    tools = [
+        node
+        for node in trace.nodes.values()
+        if node.role == "tool" and node.parent and node.parent is not call.parent and node.parent.parent is generation
+        if node.span.start_unix_nano <= call.span.start_unix_nano
+    ]
+    return [_use(trace, tool) for tool in sorted(tools, key=lambda tool: (tool.span.start_unix_nano, tool.finish))]
 
 
 def _ancestry(node: Node | None) -> Iterator[Node]:

@@ -69,6 +69,13 @@ def test_the_turn_is_the_question_and_the_final_answer(trace, expected, target):
     assert [message.role for message in turn.messages] == ["system", "user", "assistant", "tool", "assistant"]
 
 
+def test_mastras_placeholders_give_way_to_the_tools_arguments_and_result():
+    asking, answering = read_turn(stored((SAMPLES / "mastra.pb").read_bytes())).messages[2:4]
+    [call], [result] = asking.tool_calls, answering.tool_results
+    assert (asking.text, call.name, json.loads(call.arguments)) == (None, "get_weather", {"city": "Tokyo"})
+    assert (result.name, result.result) == ("get_weather", "forecast for Tokyo")
+
+
 def test_a_call_that_asks_for_a_tool_has_no_answer(trace, expected):
     turn = read_turn(trace, expected["first_llm_span_id"])
     [call] = turn.messages[-1].tool_calls
