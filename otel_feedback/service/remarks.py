@@ -43,6 +43,8 @@ def add(core: Core, tenant: str, key_name: str | None, remark: Remark) -> WriteR
         "reviewStatus": "reviewed",
     }
     if remark.feedback_type == "comment":
+        if isinstance(remark.value, str):
+            fields["comment"] = remark.comment or remark.value  # the field that search looks in
         return writes.create(core, tenant, WriteRequest(feedback=fields))
     # The source is part of the id, so that a customer with the reviewer's name keeps their own vote.
     key = vote_id(

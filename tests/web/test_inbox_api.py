@@ -84,6 +84,11 @@ def test_a_reviewers_rating_is_one_vote_under_their_key_and_needs_no_review(api)
     }
 
 
+def test_search_finds_a_reviewers_comment(api):
+    api.call("POST", "/review/remarks", {"feedbackType": "comment", "value": "Wrong city", "traceId": trace_id(1)})
+    assert [record["value"] for record in api.list(comment="CITY")] == ["Wrong city"]
+
+
 def test_reviewers_rate_on_the_scale_already_in_use(api):
     assert api.call("GET", "/review/rating-choices")["values"] == [1, 2, 3, 4, 5]
     api.create(value=9)

@@ -32,7 +32,7 @@ export function Record({ record, scale, answer, onDeleted, children }) {
         ${onDeleted && may("delete") && html`<${Delete} record=${record} onDeleted=${onDeleted} />`}
       </div>
       ${isText && (feedbackType === "correction" ? html`<${Diff} before=${answer} after=${value} />` : prose(value))}
-      ${comment && prose(comment)}
+      ${comment && comment !== value && prose(comment)}
       ${metadata && html`<p class="metadata">${pairs(metadata).join(" · ")}</p>`}
     </li>
   `;
