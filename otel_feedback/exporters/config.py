@@ -117,7 +117,7 @@ def _read(name: str, settings: Any, tenants: Collection[str]) -> ExporterConfig:
     if not key or key[1] not in _TYPES:
         raise InvalidInput(f"an exporter's key is one of {', '.join(_TYPES)}, with an optional /name")
     config = convert(settings, _TYPES[key[1]], strict=False)
-    if config.tenant not in tenants:
+    if "tenant" in settings and config.tenant not in tenants:
         raise InvalidInput(f"no key in auth.keys has the tenant {config.tenant}, so nothing would be sent", "tenant")
     if Omission(config.omit).hides_context and config.sends_spans:
         raise InvalidInput("rated_traces sends spans whole, and they hold the context that this omits", "omit")

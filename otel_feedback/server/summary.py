@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from otel_feedback.edge.access import Access
 from otel_feedback.server.config import Config
 
 
@@ -10,12 +11,13 @@ def summarize(config: Config, *, in_full: bool) -> Iterator[tuple[str, str]]:
     yield "Kept", config.retention.describe()
     if config.redaction:
         yield "Redaction", f"{len(config.redaction.patterns)} patterns, as {config.redaction.replacement}"
+    tenants = Access(config.auth.keys).tenants
     for name, exporter in config.exporters.items():
         yield "Exporter", f"{name}: tenant {exporter.tenant}, to {exporter.destination().address}"
+        if exporter.tenant not in tenants:
+            yield "Warning", f"{name} gets no new feedback: no key has its tenant. Set exporters.{name}.tenant."
     if not config.auth.keys:
         yield "Access", "no keys: anyone on this machine may read, write and delete"
-    for name, exporter in config.exporters.items():
-        yield "Exporter", f"{name}, for tenant {exporter.tenant}"
     if in_full:
         for key in config.auth.keys:
             yield "Key", f"{key.name}: tenant {key.tenant}, scopes {', '.join(key.scopes)}"

@@ -5,6 +5,7 @@ import pytest
 
 from otel_feedback.errors import ConfigError
 from otel_feedback.server.config import load_config
+from otel_feedback.server.summary import summarize
 from tests.support.docs import code_blocks
 
 HOST = "http://127.0.0.1:1"
@@ -44,6 +45,13 @@ def test_the_manuals_configs_load_and_print_no_secret(tmp_path, monkeypatch):
         monkeypatch.setenv(name, "s3cret\n")
     configs = [load(tmp_path, block) for block in code_blocks("docs/exporters.md", "yaml")]
     assert len(configs[0].exporters) == 3 and "s3cret" not in repr(configs)
+
+
+def test_an_exporter_left_on_a_default_tenant_without_keys_starts_and_is_pointed_out(tmp_path):
+    keys = f"auth: {{keys: [{{name: app, key: {'k' * 32}, scopes: [write], tenant: support}}]}}"
+    config = load(tmp_path, f"{keys}\nexporters: {{otlp_http: {{endpoint: '{HOST}'}}}}")
+    _, exporter, warning = summarize(config, in_full=False)
+    assert exporter[0] == "Exporter" and "Set exporters.otlp_http.tenant" in warning[1]
 
 
 def test_a_filter_takes_a_date_as_yaml_writes_it(tmp_path):
