@@ -1,8 +1,9 @@
 """The steps by which any write changes the stored state. Each runs inside a transaction and can be repeated."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from otel_feedback.model.entry import UNDATED, Entry, deletion, merge
+from otel_feedback.model.limits import MAX_VERSION_LEAD_NS
 from otel_feedback.service.core import Core
 from otel_feedback.service.linking import link, stored_traces
 from otel_feedback.service.markers import Markers, Subject, dated_before
@@ -53,6 +54,16 @@ def mark_traces(
         messages |= trace.message_ids()
     tx.delete_spans(trace_ids)
     return mark_late(core, tx, trace_ids, at_ns, messages)
+
+
+def mark_stored_traces(core: Core, tx: Transaction, last_starts: Mapping[str, int], at_ns: int) -> list[Entry]:
+    """As `mark_traces`, given when each trace's last span began.
+
+    A sender whose clock runs ahead dates a trace after its deletion; its replay must be stopped too.
+    """
+    ahead = {key: start for key, start in last_starts.items() if at_ns <= start < at_ns + MAX_VERSION_LEAD_NS}
+    found = [entry for key, start in ahead.items() for entry in mark_traces(core, tx, [key], start + 1)]
+    return found + mark_traces(core, tx, last_starts.keys() - ahead.keys(), at_ns)
 
 
 def mark_late(

@@ -4,7 +4,7 @@ from otel_feedback.model.entry import Entry, deletion
 from otel_feedback.model.ids import normal_trace_id
 from otel_feedback.model.limits import MAX_ID_CHARS
 from otel_feedback.model.requests import DeleteRequest, DeleteTracesRequest, ScopedRequest
-from otel_feedback.service.apply import deleted, mark_traces
+from otel_feedback.service.apply import deleted, mark_stored_traces
 from otel_feedback.service.core import Core
 from otel_feedback.service.linking import StoredTrace, stored_traces
 from otel_feedback.store.base import Transaction
@@ -29,10 +29,12 @@ def delete_traces(core: Core, tenant: str, request: DeleteTracesRequest) -> None
     ids = set(map(normal_trace_id, request.trace_ids))
 
     def work(tx: Transaction) -> None:
-        now, traces = core.now_ns(), ids
-        if scope:
-            traces = {key for key, trace in stored_traces(tx, core.conventions, ids) if _trace_within(trace, scope)}
-        feedback = {e.id: e for e in [*tx.feedback_on(trace_ids=ids - traces), *mark_traces(core, tx, traces, now)]}
+        now, starts = core.now_ns(), {} if scope else dict.fromkeys(ids, 0)
+        for key, trace in stored_traces(tx, core.conventions, ids):
+            if _trace_within(trace, scope):
+                starts[key] = trace.spans[-1].start_unix_nano
+        on_spared = tx.feedback_on(trace_ids=ids - starts.keys())
+        feedback = {entry.id: entry for entry in [*on_spared, *mark_stored_traces(core, tx, starts, now)]}
         tx.put([deleted(entry, now) for entry in feedback.values() if _entry_within(entry, scope)])
 
     core.store.write(tenant, work)

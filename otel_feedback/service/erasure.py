@@ -19,10 +19,9 @@ from otel_feedback.errors import Unavailable
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.erasure import EraseRequest, Receipt
 from otel_feedback.model.filters import Equals, Filter
-from otel_feedback.model.limits import MAX_VERSION_LEAD_NS
 from otel_feedback.model.times import NS_PER_MS, from_ms, iso
 from otel_feedback.otlp.spans import load_spans
-from otel_feedback.service.apply import deleted, mark_traces
+from otel_feedback.service.apply import deleted, mark_stored_traces
 from otel_feedback.service.core import Core
 from otel_feedback.service.markers import Markers
 from otel_feedback.service.sweep import matching
@@ -128,12 +127,7 @@ class _Erasure:
         return None
 
     def _mark(self, tx: Transaction, starts: dict[str, int]) -> list[Entry]:
-        # A sender whose clock runs ahead dates a trace after the erasure; its replay must be stopped too.
-        at, found = self._progress.at_ns, []
-        ahead = {key: start for key, start in starts.items() if at <= start < at + MAX_VERSION_LEAD_NS}
-        for key, start in ahead.items():
-            found += mark_traces(self._core, tx, [key], start + 1)
-        return found + mark_traces(self._core, tx, starts.keys() - ahead.keys(), at)
+        return mark_stored_traces(self._core, tx, starts, self._progress.at_ns)
 
     def _commit(self, step: Callable[[Transaction], tuple[Sequence[Entry], int]]) -> None:
         """`step` gives the feedback to delete and the number of traces that it deleted."""

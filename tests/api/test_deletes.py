@@ -115,3 +115,11 @@ def test_what_was_on_its_way_when_a_trace_was_deleted_does_not_land(api):
     api.create(traceId=wire.TRACE, timestamp=NOON)
     api.create(messageId="m", timestamp=NOON)
     assert (api.list(), api.http.get(f"/traces/{wire.TRACE}").status_code) == ([], 404)
+
+
+def test_a_trace_from_a_clock_that_runs_ahead_stays_deleted(api):
+    spans = wire.traces(*wire.agent_run(start_ns=time.time_ns() + 600 * 10**9))
+    api.send("traces", spans)
+    delete_traces(api, wire.TRACE)
+    api.send("traces", spans)
+    assert api.http.get(f"/traces/{wire.TRACE}").status_code == 404
