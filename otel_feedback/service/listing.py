@@ -55,13 +55,17 @@ def delta(core: Core, tenant: str, conditions: Filter, request: DeltaRequest) ->
         with core.store.read(tenant) as reader:
             return Delta([], DeltaState(request.limit, False), str(reader.head()))
     found, has_more, cursor = changes(core, tenant, conditions, read_cursor(request.after), request.limit)
-    entries = [change.entry for change in found]
     return Delta(
-        [entry.record() for entry in entries if entry.sent],
+        [change.entry.record() for change in found if change.entry.sent],
         DeltaState(request.limit, has_more),
         str(cursor),
-        [Deleted(entry.id, iso(from_ms(entry.version // NS_PER_MS))) for entry in entries if not entry.sent],
+        [Deleted(change.entry.id, iso(from_ms(deleted_ms(change)))) for change in found if not change.entry.sent],
     )
+
+
+def deleted_ms(change: Change) -> int:
+    """An expiry's version is retention's cutoff, so it is dated by the store."""
+    return change.changed_ms if change.entry.expired else change.entry.version // NS_PER_MS
 
 
 def changes(core: Core, tenant: str, conditions: Filter, after: int, limit: int) -> tuple[list[Change], bool, int]:

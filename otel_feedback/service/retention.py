@@ -31,14 +31,14 @@ def prune(core: Core, tenant: str, exported: int | None = None) -> None:
         _TracePruner(core, tenant, max(now - age, 0) // NS_PER_MS).run()
 
 
-def _expire(core: Core, tx: Transaction, entries: Sequence[Entry]) -> None:
-    now = core.now_ns()
-    tx.put([deleted(entry, now, expired=True) for entry in entries])
+def _expire(tx: Transaction, cutoff_ns: int, entries: Sequence[Entry]) -> None:
+    """Dated at the cutoff, not now, or it would outrank a fresh vote that is still on its way."""
+    tx.put([deleted(entry, cutoff_ns, expired=True) for entry in entries])
 
 
 def _expire_by_timestamp(core: Core, tenant: str, cutoff_ns: int) -> None:
     for find in matching(core, tenant, (During(None, cutoff_ns // NS_PER_MS, end_exclusive=True),)):
-        core.store.write(tenant, lambda tx: _expire(core, tx, find(tx)))  # noqa: B023
+        core.store.write(tenant, lambda tx: _expire(tx, cutoff_ns, find(tx)))  # noqa: B023
 
 
 def _prune_feed(core: Core, tenant: str, cutoff_ns: int, margin_ns: int, exported: int | None) -> None:
@@ -59,7 +59,7 @@ def _prune_feed(core: Core, tenant: str, cutoff_ns: int, margin_ns: int, exporte
             Markers(tx, core.store.secret).raise_floor(tx, cutoff_ns)
             tx.purge(spent)
         stored = tx.get([entry.id for entry in live])
-        _expire(core, tx, [entry for entry in live if stored.get(entry.id) == entry])
+        _expire(tx, cutoff_ns, [entry for entry in live if stored.get(entry.id) == entry])
 
     after: int | None = 0
     while after is not None:

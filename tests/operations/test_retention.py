@@ -2,7 +2,8 @@ import os
 import time
 from dataclasses import replace
 
-from otel_feedback.model.requests import DeleteRequest, DeleteTracesRequest, PageRequest
+from otel_feedback.model.requests import DeleteRequest, DeleteTracesRequest, DeltaRequest, PageRequest
+from otel_feedback.model.times import from_ms, iso
 from otel_feedback.service import deletes, ingest, listing, retention
 from otel_feedback.service.core import Core
 from otel_feedback.service.policy import Retention
@@ -149,3 +150,19 @@ def test_a_server_says_what_it_keeps_and_prunes_in_the_background(start_server, 
     api.send("traces", wire.traces(*wire.agent_run(TRACES[0]), *wire.agent_run(TRACES[1])))
     eventually(lambda: api.http.get(f"/traces/{TRACES[1]}").status_code == 404)
     assert api.call("GET", f"/traces/{TRACES[0]}")["spans"]
+
+
+def test_a_fresh_vote_that_was_on_its_way_when_the_old_one_expired_lands(core):
+    def vote(value, day):
+        return wire.rating("vote", value, {"feedback.action": "replace"}, time_ns=time.time_ns() + day * DAY)
+
+    old = vote(1, 0)
+    send(core, old)
+    aged = later(core, 31, feedback="30d")
+    retention.prune(aged, "t")
+    send(core, old)
+    assert listed(core) == []
+    [gone] = listing.delta(core, "t", (), DeltaRequest(after="0")).deleted
+    assert gone.deleted_at < iso(from_ms(time.time_ns() // 10**6 + 60_000))  # by the store's clock, not the cutoff
+    assert send(aged, vote(2, 30)).count == 0
+    assert listing.get(core, "t", "vote").value == 2
