@@ -10,6 +10,7 @@ from otel_feedback.model.record import FIELDS, FIELDS_BY_JSON_NAME, Context
 
 _NEEDED = {"feedbackId", "timestamp", "feedbackType", "value", "traceId", "spanId", "linkStatus", "updatedAt"}
 _METADATA = "metadata."
+_OMITTED = "[omitted]"
 
 
 class Omission:
@@ -34,6 +35,8 @@ class Omission:
         if entry.sent is None or not self._metadata_keys:
             return entry
         sent, derived = replace(entry.sent, **self._blank), entry.derived
+        if "comment" in self.fields and sent.feedback_type == "comment" and isinstance(sent.value, str):
+            sent.value = _OMITTED  # this type's value is the comment, and a record must have a value
         if sent.metadata:
             sent.metadata = {key: v for key, v in sent.metadata.items() if key not in self._metadata_keys}
         return replace(

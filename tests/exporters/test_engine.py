@@ -7,6 +7,7 @@ import pytest
 
 from otel_feedback.exporters import requests
 from otel_feedback.exporters.status import destinations_holding
+from otel_feedback.model.requests import WriteRequest
 from otel_feedback.service import apply, ingest, listing, writes
 from tests.exporters.conftest import TENANT
 from tests.support.otlp_receiver import GrpcReceiver, partial_success
@@ -254,9 +255,12 @@ def test_omitted_fields_leave_in_no_form(rig, backend, posthog, mastra, kind):
     metadata = {"email": "hidden-email", "userId": "hidden-copy", "sessionId": "hidden-too", "plan": "shown-plan"}
     sent = {COMMENT: "hidden-comment", "feedback.author.id": "hidden-author", "feedback.metadata": metadata}
     rig.send(rating("a", 5, sent, trace_id=TRACE), resource={"service.name": "hidden-service"})
+    remark = {"feedbackType": "comment", "value": "hidden-remark", "traceId": TRACE}
+    writes.create(rig.core, TENANT, WriteRequest(feedback=remark))
     rig.run()
     [request] = standin.requests
     assert b"hidden" not in request.body and b"shown-plan" in request.body and b"helper" in request.body
+    assert b"[omitted]" in request.body
 
 
 @pytest.mark.parametrize("code", [400, 503])
