@@ -39,6 +39,8 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
 
 def explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename and not error.filename2:
+        return f"{error.filename}: {error.strerror}"
     field = getattr(error, "field", None)
     return f"{field}: {error}" if field and field != "root" else str(error)
 

@@ -121,7 +121,7 @@ def test_stats(cli, api):
         (["list", "--where", "colour=red"], "colour: unknown filter"),
         (["list", "--key", "wrong"], "known key"),
         (["stats", "--by", "model"], "name a feedback type"),
-        (["import", "missing.jsonl"], "No such file"),
+        (["import", "missing.jsonl"], "error: missing.jsonl: No such file"),
     ],
 )
 def test_a_mistake_gets_a_message_and_a_failing_status(cli, args, message):
