@@ -97,7 +97,7 @@ def test_new_feedback_appears_without_moving_the_reader(api, open_view):
 
 
 def test_a_reviewer_rates_a_span_and_deletes_a_comment_once_the_trace_arrives(api, open_view, check_accessible):
-    api.create(feedbackId="rude", feedbackType="comment", value=MARKUP, traceId=trace_id(2))
+    api.create(feedbackId="rude", feedbackType="comment", value=MARKUP, comment=MARKUP, traceId=trace_id(2))
     page = open_view(api, f"trace?id={trace_id(2)}", color_scheme="dark")
     expect(page.get_by_text("This trace has not arrived yet")).to_be_visible()
     expect(page.get_by_text(MARKUP)).to_be_visible()
