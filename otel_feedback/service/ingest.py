@@ -104,8 +104,13 @@ def discard_deleted(core: Core, tx: Transaction, chunks: Sequence[TraceChunk]) -
         at = max(times.get(subject, 0) for subject in subjects)
         if chunk.start_unix_nano < at:
             discarded.add(chunk.trace_id)
-            mark = apply.mark_late if times.get(("trace", chunk.trace_id)) == at else apply.mark_traces
-            apply.delete_older(tx, mark(core, tx, [chunk.trace_id], at, chunk.message_ids), at)
+            if times.get(("trace", chunk.trace_id)) == at:
+                # The deletion saw all that is on the trace itself, and what it left was outside its scope.
+                late = apply.mark_late(core, tx, [chunk.trace_id], at, chunk.message_ids)
+                covered = [entry for entry in late if entry.trace_id is None]
+            else:
+                covered = apply.mark_traces(core, tx, [chunk.trace_id], at, chunk.message_ids)
+            apply.delete_older(tx, covered, at)
     return discarded
 
 

@@ -123,3 +123,13 @@ def test_a_trace_from_a_clock_that_runs_ahead_stays_deleted(api):
     delete_traces(api, wire.TRACE)
     api.send("traces", spans)
     assert api.http.get(f"/traces/{wire.TRACE}").status_code == 404
+
+
+def test_feedback_that_a_scope_spared_outlives_a_replay_of_the_deleted_trace(api):
+    spans = wire.traces(*wire.agent_run(attributes={"mastra.metadata.organizationId": "o"}))
+    api.send("traces", spans)
+    fill(api, {"traceId": wire.TRACE}, {"feedbackId": "spared", "traceId": wire.TRACE, "organizationId": "other"})
+    delete_traces(api, wire.TRACE, organizationId="o")
+    assert ids(api.list()) == ["spared"]
+    api.send("traces", spans)
+    assert (ids(api.list()), api.http.get(f"/traces/{wire.TRACE}").status_code) == (["spared"], 404)
