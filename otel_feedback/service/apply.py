@@ -9,16 +9,28 @@ from otel_feedback.service.linking import link, stored_traces
 from otel_feedback.service.markers import Markers, Subject, dated_before
 from otel_feedback.store.base import Transaction
 
+TOO_OLD = "the feedback is older than what retention has already pruned here, so it could be a replay of deleted data"
+
 
 def apply_writes(
-    core: Core, tx: Transaction, writes: Sequence[Entry], stored: dict[str, Entry] | None = None
+    core: Core,
+    tx: Transaction,
+    writes: Sequence[Entry],
+    stored: dict[str, Entry] | None = None,
+    too_old: list[Entry] | None = None,
 ) -> dict[str, Entry]:
-    """Merge, rehydrate and store; returns the entries that changed. Pass `stored` if it was read already."""
+    """Merge, rehydrate and store; returns the entries that changed. Pass `stored` if it was read already.
+
+    `too_old` is set to the feedback that was left out for the reason TOO_OLD.
+    """
     if stored is None:
         stored = tx.get([write.id for write in writes])
     markers = Markers(tx, core.store.secret)
     if floor := markers.floor:
-        writes = [write for write in writes if not UNDATED < write.version < floor or write.id in stored]
+        below = {id(write) for write in writes if UNDATED < write.version < floor and write.id not in stored}
+        if too_old is not None:
+            too_old[:] = [write for write in writes if id(write) in below and write.sent]
+        writes = [write for write in writes if id(write) not in below]
     merged: dict[str, Entry] = {}
     for write, discarded in zip(writes, markers.covering(writes), strict=True):
         if not discarded:

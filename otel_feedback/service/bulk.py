@@ -4,7 +4,7 @@ from otel_feedback.errors import InvalidInput
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.responses import Rejected
 from otel_feedback.model.transfer import STATE, Imported, ImportRequest, Rehydrated, RehydrateRequest, from_line
-from otel_feedback.service.apply import apply_writes, relink
+from otel_feedback.service.apply import TOO_OLD, apply_writes, relink
 from otel_feedback.service.core import Core
 from otel_feedback.service.ingest import admit_versioned
 from otel_feedback.service.listing import read_cursor
@@ -15,26 +15,29 @@ _RELINKED_AT_ONCE = 500  # votes wait behind a batch, and each record may mean d
 
 def import_records(core: Core, tenant: str, request: ImportRequest) -> Imported:
     """An exported line merges by its versions. A plain record is a create, which leaves a known id as it is."""
-    writes: list[tuple[Entry, bool]] = []
+    writes: dict[int, Entry] = {}
+    too_old: list[Entry] = []
     rejected, now = [], core.now_ns()
     for index, line in enumerate(request.records):
         try:
-            writes.append((admit_versioned(core, from_line(line, now), now), line.get(STATE) is not None))
+            writes[index] = admit_versioned(core, from_line(line, now), now)
         except InvalidInput as error:
             rejected.append(Rejected(index, error.field, str(error)))
 
     def work(tx: Transaction) -> int:
-        stored = tx.get([entry.id for entry, _ in writes])
+        stored = tx.get([entry.id for entry in writes.values()])
         known, kept = set(stored), []
-        for entry, versioned in writes:
-            if versioned or entry.id not in known:
+        for index, entry in writes.items():
+            if request.records[index].get(STATE) is not None or entry.id not in known:
                 known.add(entry.id)
                 kept.append(entry)
-        return len(apply_writes(core, tx, kept, stored))
+        return len(apply_writes(core, tx, kept, stored, too_old))
 
     changed = core.store.write(tenant, work) if writes else 0
-    core.activity.accept(tenant, "feedback", len(writes))
-    return Imported(changed, len(writes) - changed, rejected)
+    left_out, accepted = set(map(id, too_old)), len(writes) - len(too_old)
+    rejected += (Rejected(index, "timestamp", TOO_OLD) for index, entry in writes.items() if id(entry) in left_out)
+    core.activity.accept(tenant, "feedback", accepted)
+    return Imported(changed, accepted - changed, sorted(rejected, key=lambda refusal: refusal.index))
 
 
 def rehydrate(core: Core, tenant: str, request: RehydrateRequest) -> Rehydrated:

@@ -45,9 +45,12 @@ def receive_entries(core: Core, tenant: str, entries: Sequence[Entry]) -> Refusa
             accepted.append(admit_versioned(core, entry, now))
         except InvalidInput as error:
             refusals.add(error)
+    too_old: list[Entry] = []
     if accepted:
-        core.store.write(tenant, lambda tx: apply.apply_writes(core, tx, accepted))
-    core.activity.accept(tenant, "feedback", len(accepted))
+        core.store.write(tenant, lambda tx: apply.apply_writes(core, tx, accepted, too_old=too_old))
+    if too_old:
+        refusals.add(apply.TOO_OLD, len(too_old))
+    core.activity.accept(tenant, "feedback", len(accepted) - len(too_old))
     core.activity.refuse_all(tenant, "feedback", refusals)
     return refusals
 

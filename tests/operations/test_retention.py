@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from otel_feedback.model.requests import DeleteRequest, DeleteTracesRequest, DeltaRequest, PageRequest
 from otel_feedback.model.times import from_ms, iso
-from otel_feedback.service import deletes, ingest, listing, retention
+from otel_feedback.model.transfer import ImportRequest
+from otel_feedback.service import bulk, deletes, ingest, listing, retention
 from otel_feedback.service.core import Core
 from otel_feedback.service.policy import Retention
 from otel_feedback.store.embedded import EmbeddedStore, lookup
@@ -100,6 +101,22 @@ def test_forgetting_old_deletions_keeps_the_head_waits_for_exporters_and_lets_no
     send(core, *records)  # with retention since turned off
     ingest.receive_spans(core, "t", spans)
     assert (listed(core), stored(core)) == ([], [])
+
+
+def test_history_from_before_forgotten_deletions_is_refused_with_the_reason(tmp_path):
+    core = Core(EmbeddedStore(tmp_path))
+    send(core, wire.rating("a"), wire.rating("b"))
+    for days in 32, 64:
+        retention.prune(later(core, days, feedback="30d"), "t")
+    since = later(core, 64)  # with retention turned off
+    refusals = send(since, wire.rating("old"), wire.deletion("old"), wire.rating("new", time_ns=since.now_ns()))
+    assert (refusals.count, "retention has already pruned" in refusals.message) == (1, True)
+    line = {"feedbackType": "rating", "value": 1}
+    lines = [line | {"feedbackId": "undated"}, line | {"feedbackId": "history", "timestamp": "2020-01-01T00:00:00Z"}]
+    result = bulk.import_records(since, "t", ImportRequest(lines))
+    assert (result.changed, result.unchanged, [refusal.index for refusal in result.rejected]) == (1, 0, [1])
+    assert listed(core) == ["new", "undated"]
+    core.store.close()
 
 
 def test_an_index_that_missed_forgotten_deletions_is_rebuilt(tmp_path):
