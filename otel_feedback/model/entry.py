@@ -74,14 +74,11 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
         else:
             link = "pending" if sent.trace_id or sent.message_id else "none"
         updated = review.version if review else self.version
-        return replace(
-            sent,
-            source=sent.feedback_source,
-            review_status=review.status if review else "needs-review",
-            link_status=link,
-            updated_at=from_ms(updated // NS_PER_MS) if updated else sent.timestamp,
-            **filled,
-        )
+        record = replace(sent, **filled)
+        record.source, record.link_status = sent.feedback_source, link
+        record.review_status = review.status if review else "needs-review"
+        record.updated_at = from_ms(updated // NS_PER_MS) if updated else sent.timestamp
+        return record
 
 
 def deletion(feedback_id: str, version: int, *, expired: bool = False) -> Entry:
