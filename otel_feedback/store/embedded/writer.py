@@ -42,7 +42,6 @@ class Writer:
 
     def __init__(self, state: WriteState) -> None:
         self.state = state
-        self.commits = 0
         self.failing = False  # the latest commit met a storage fault
         self._turn = threading.Condition()
         self._waiting: list[_Job] = []
@@ -84,7 +83,7 @@ class Writer:
                 else:
                     for job in jobs:
                         self._run_apart(job)
-            self.commits, self.failing = self.commits + 1, False
+            self.failing = False
             for job in jobs:
                 if job.tx and job.tx.changed and not job.error:
                     self.state.recent.add(job.tenant, job.tx.changed, job.tx.changed_bytes)
