@@ -1,6 +1,5 @@
 """The keyword arguments for a record's fields and for filters, and their JSON forms."""
 
-import uuid
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypedDict
@@ -9,8 +8,9 @@ import msgspec
 
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.filters import parse_filter
+from otel_feedback.model.ids import random_id
 from otel_feedback.model.record import FIELDS, EntityType, Feedback, LinkStatus, ReviewStatus, to_json_object
-from otel_feedback.model.times import from_ms, iso, to_ms
+from otel_feedback.model.times import iso_ms, to_ms
 from otel_feedback.model.validation import normal_value
 
 Instant = datetime | timedelta
@@ -100,7 +100,7 @@ def record_json(record: Feedback | Mapping[str, Any]) -> dict[str, Any]:
         raise InvalidInput("feedback has no such field", min(unknown))
     if isinstance(value := fields.get("value"), bool | float):
         fields["value"] = normal_value(value)
-    return {"feedbackId": str(uuid.uuid4()), "timestamp": datetime.now(UTC)} | fields
+    return {"feedbackId": random_id(), "timestamp": datetime.now(UTC)} | fields
 
 
 def filters_json(filters: Mapping[str, Any], is_mastra: bool = False) -> dict[str, Any]:
@@ -141,6 +141,6 @@ def _bound(value: Any) -> Any:
             return value
         if value.tzinfo is None:
             raise InvalidInput("a time needs a time zone", "timestamp")
-        return iso(from_ms(to_ms(value)))
+        return iso_ms(to_ms(value))
     except OverflowError:
         raise InvalidInput("that time is out of range", "timestamp") from None

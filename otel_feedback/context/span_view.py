@@ -11,7 +11,7 @@ from otel_feedback.context.rehydrate import Trace
 from otel_feedback.model.record import CONTEXT_FIELDS, FIELDS
 from otel_feedback.model.span_attributes import parse_json, unquoted
 from otel_feedback.model.span_details import DetailedSpan, SpanDetails
-from otel_feedback.model.times import NS_PER_MS, from_ms, iso
+from otel_feedback.model.times import NS_PER_MS, iso_ms
 
 _MAX_LEVELS = 64
 _JSON_NAMES = {name: FIELDS[name].json_name for name in CONTEXT_FIELDS} | {"execution_source": "source"}
@@ -84,7 +84,7 @@ def _describe(trace_id: str, trace: Trace[DetailedSpan], span: DetailedSpan) -> 
 
 
 def _time(unix_nano: int) -> str:
-    return iso(from_ms(unix_nano // NS_PER_MS))  # 64 bits of nanoseconds end in the year 2554
+    return iso_ms(unix_nano // NS_PER_MS)  # 64 bits of nanoseconds end in the year 2554
 
 
 def _content(attributes: Mapping[str, Any], side: Side) -> Any:

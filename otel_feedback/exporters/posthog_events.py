@@ -14,7 +14,7 @@ from otel_feedback.exporters.exporter import IdentityChanged, Item, Mapped, Memo
 from otel_feedback.exporters.omission import Omission
 from otel_feedback.model.entry import UNDATED, Entry
 from otel_feedback.model.record import CONTEXT_FIELDS, Feedback, as_text
-from otel_feedback.model.times import NS_PER_MS, from_ms, iso, to_ms
+from otel_feedback.model.times import NS_PER_MS, iso_ms, to_ms
 
 AI, ANALYTICS = "ai", "analytics"
 FEEDBACK, METRIC, RETRACTION = "$ai_feedback", "$ai_metric", "feedback_retracted"
@@ -63,7 +63,7 @@ class Events:
         elif metric_version == entry.version and not counts:
             metric_version = _SPENT
 
-        shared, time, is_person = _properties(entry, record), iso(from_ms(timestamp_ms)), distinct_id in people
+        shared, time, is_person = _properties(entry, record), iso_ms(timestamp_ms), distinct_id in people
         text = {"$ai_feedback_text": record.comment or as_text(record.value)}
         items = [self._item(entry, FEEDBACK, distinct_id, time, is_person, shared | text)]
         if counts and metric_version == entry.version:
@@ -73,7 +73,7 @@ class Events:
 
     def retraction(self, deletion: Entry) -> Item:
         """It names no person and no trace: nothing of either is kept after a deletion."""
-        time = iso(from_ms(deletion.version // NS_PER_MS))
+        time = iso_ms(deletion.version // NS_PER_MS)
         properties = {"feedback_id": deletion.id, **_standing(deletion), **_COMMON}
         return self._item(deletion, RETRACTION, self._uuid(deletion.id), time, False, properties)
 

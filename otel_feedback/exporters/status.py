@@ -8,7 +8,7 @@ import msgspec
 
 from otel_feedback.errors import NotFound
 from otel_feedback.exporters.notes import PAGE, PROGRESS, Notes, Progress
-from otel_feedback.model.times import NS_PER_MS, from_ms, iso
+from otel_feedback.model.times import NS_PER_MS, iso_ms
 from otel_feedback.service.core import Core
 from otel_feedback.store.base import Reader
 
@@ -71,7 +71,7 @@ def parked(core: Core, tenant: str, name: str, after: str = "") -> ParkedPage:
     with core.store.read(tenant) as reader:
         holds = notes_of(core, tenant, name).holds.scan(reader, after)
         page = dict(islice(((key, hold) for key, hold in holds if hold.kind == "parked"), PAGE))
-    records = [ParkedRecord(hold.id, hold.reason, iso(from_ms(hold.since_ms))) for hold in page.values()]
+    records = [ParkedRecord(hold.id, hold.reason, iso_ms(hold.since_ms)) for hold in page.values()]
     return ParkedPage(records, max(page) if len(page) == PAGE else None)
 
 
@@ -100,4 +100,4 @@ def _status(reader: Reader, name: str, progress: Progress, now_ms: int) -> Expor
 
 
 def _time(unix_ms: int) -> str | None:
-    return iso(from_ms(unix_ms)) if unix_ms else None
+    return iso_ms(unix_ms) if unix_ms else None

@@ -1,7 +1,6 @@
 """Instants. Records keep milliseconds, as Mastra's do; versions keep nanoseconds."""
 
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 LATEST = datetime(2262, 1, 1, tzinfo=UTC)  # Unix nanoseconds overflow 63 bits that year
@@ -26,6 +25,5 @@ def iso(instant: datetime) -> str:
     return instant.isoformat(timespec="milliseconds")[:-6] + "Z"
 
 
-@lru_cache(maxsize=4096)  # the buckets of a series come again in each series and each refresh
 def iso_ms(unix_ms: int) -> str:
     return iso(from_ms(unix_ms))

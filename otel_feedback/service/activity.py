@@ -6,7 +6,7 @@ from collections import Counter, defaultdict, deque
 
 import msgspec
 
-from otel_feedback.model.times import NS_PER_MS, from_ms, iso
+from otel_feedback.model.times import NS_PER_MS, iso_ms
 from otel_feedback.otlp.request import Refusals
 
 _RECENT_REFUSALS = 100
@@ -33,7 +33,7 @@ class Activity:
 
     def refuse(self, tenant: str, kind: str, reason: object, count: int = 1) -> None:
         """The reason must not quote users' text: it is shown in metrics."""
-        refusal = Refusal(iso(from_ms(time.time_ns() // NS_PER_MS)), kind, str(reason), count)
+        refusal = Refusal(iso_ms(time.time_ns() // NS_PER_MS), kind, str(reason), count)
         with self._lock:
             counts, key = self._refused[tenant], (kind, refusal.reason)
             counts[key if key in counts or len(counts) < _MOST_REASONS else (kind, "other")] += count

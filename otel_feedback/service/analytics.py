@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Sequence
+from functools import lru_cache
 from operator import attrgetter
 
 from msgspec import UNSET
@@ -27,6 +28,7 @@ _INTERVAL_MS = {
     "1h": 60 * _MINUTE_MS,
     "1d": _DAY_MS,
 }
+_bucket_start = lru_cache(maxsize=4096)(iso_ms)  # buckets come again in each series and each refresh
 _LAST = chr(sys.maxunicode)
 _SHIFT_MS = {"previous_day": _DAY_MS, "previous_week": 7 * _DAY_MS}
 
@@ -65,7 +67,7 @@ def time_series(core: Core, tenant: str, request: requests.TimeSeriesRequest) ->
         measure = Measure(core, table, request, request.aggregation, group_by)
         points: dict[Sequence[str | None], list[Point]] = {} if group_by else {(): []}
         for row in _grouped(table, measure, _INTERVAL_MS[request.interval], MAX_POINTS):
-            point = measure.fill(Point(value=None, timestamp=iso_ms(row.bucket_ms)), row.figures)
+            point = measure.fill(Point(value=None, timestamp=_bucket_start(row.bucket_ms)), row.figures)
             points.setdefault(row.labels, []).append(point)
         whole = [request.feedback_type, *filter(None, [request.feedback_source])]
         return responses.TimeSeries(
@@ -94,7 +96,7 @@ def percentiles(core: Core, tenant: str, request: requests.PercentilesRequest) -
     rows = sorted(core.store.query(tenant, work))
     if len(rows) * len(request.percentiles) > MAX_POINTS:
         raise InvalidInput(f"the answer has more than {MAX_POINTS} points; narrow the query", "filters")
-    buckets = [(iso_ms(row.bucket_ms), row.figures[0], row.figures[1]) for row in rows]
+    buckets = [(_bucket_start(row.bucket_ms), row.figures[0], row.figures[1]) for row in rows]
 
     def points(column: int) -> list[Point]:
         return [Point(timestamp=start, value=values[column], count=count) for start, count, values in buckets]

@@ -19,7 +19,7 @@ from otel_feedback.errors import Unavailable
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.erasure import EraseRequest, Receipt
 from otel_feedback.model.filters import Equals, Filter
-from otel_feedback.model.times import NS_PER_MS, from_ms, iso
+from otel_feedback.model.times import NS_PER_MS, iso_ms
 from otel_feedback.otlp.spans import load_spans
 from otel_feedback.service.apply import deleted, mark_stored_traces
 from otel_feedback.service.core import Core
@@ -63,7 +63,7 @@ def erase(core: Core, tenant: str, request: EraseRequest, holders: Holders) -> R
 
     with _turn(tenant, key):
         done = _Erasure(core, tenant, key, core.store.write(tenant, begin), holders).finish()
-    erased_at = iso(from_ms(done.at_ns // NS_PER_MS))
+    erased_at = iso_ms(done.at_ns // NS_PER_MS)
     copies = sorted(done.destinations)
     return Receipt(request.user_id, request.organization_id, erased_at, done.feedback, done.traces, copies)
 

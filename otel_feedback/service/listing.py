@@ -8,7 +8,7 @@ from otel_feedback.model.filters import Equals, Filter, matches
 from otel_feedback.model.record import Feedback
 from otel_feedback.model.requests import DeltaRequest, PageRequest
 from otel_feedback.model.responses import Deleted, Delta, DeltaState, Page, Pagination
-from otel_feedback.model.times import NS_PER_MS, from_ms, iso
+from otel_feedback.model.times import NS_PER_MS, iso_ms
 from otel_feedback.service.core import Core
 from otel_feedback.store import sql
 from otel_feedback.store.base import Change, Reader, Table
@@ -59,7 +59,7 @@ def delta(core: Core, tenant: str, conditions: Filter, request: DeltaRequest) ->
         [change.entry.record() for change in found if change.entry.sent],
         DeltaState(request.limit, has_more),
         str(cursor),
-        [Deleted(change.entry.id, iso(from_ms(deleted_ms(change)))) for change in found if not change.entry.sent],
+        [Deleted(change.entry.id, iso_ms(deleted_ms(change))) for change in found if not change.entry.sent],
     )
 
 

@@ -2,7 +2,7 @@
 
 from otel_feedback.context.conversation import Turn, read_turn
 from otel_feedback.model.responses import Response
-from otel_feedback.model.times import NS_PER_MS, from_ms, iso
+from otel_feedback.model.times import NS_PER_MS, iso_ms
 from otel_feedback.service.core import Core
 from otel_feedback.service.linking import stored_traces
 from otel_feedback.service.traces import get_trace
@@ -34,7 +34,7 @@ def conversation(core: Core, tenant: str, trace_id: str, span_id: str | None) ->
         before = sorted((key for key in starts if starts[key] < began), key=starts.__getitem__)
         turns = {key: read_turn(t) for key, t in stored_traces(reader, core.conventions, before[-_EARLIER_TURNS:])}
     earlier = [
-        EarlierTurn(key, iso(from_ms(starts[key] // NS_PER_MS)), turns[key].input, turns[key].output)
+        EarlierTurn(key, iso_ms(starts[key] // NS_PER_MS), turns[key].input, turns[key].output)
         for key in before
         if key in turns
     ]

@@ -9,10 +9,10 @@ from otel_feedback.model import filters
 from otel_feedback.model.filters import Condition, Filter
 from otel_feedback.model.limits import MAX_LABEL_CHARS
 from otel_feedback.model.record import as_text
-from otel_feedback.model.times import from_ms, iso
+from otel_feedback.model.times import iso_ms
 from otel_feedback.store.base import Change, Dimension, Table
 
-_NUMERIC_DIMENSIONS = {"value": ("number", as_text), "timestamp": ("ts", lambda ms: iso(from_ms(ms)))}
+_NUMERIC_DIMENSIONS = {"value": ("number", as_text), "timestamp": ("ts", iso_ms)}
 
 
 class Grouped(NamedTuple):
