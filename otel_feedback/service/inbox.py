@@ -26,6 +26,7 @@ _TEXT = _NEUTRAL - 1  # someone took the trouble to write: after low values, bef
 _RECORDS_AN_ITEM = 50
 _ROWS_AN_ITEM = 4
 _SCANS_A_PAGE = 5
+_ANSWERS_COUNTED = 100_000  # telling answers apart takes memory for each
 
 
 class Exchange(Response):
@@ -57,6 +58,7 @@ class Summary(Response):
     records: int
     answers: int
     negative: int
+    has_more_answers: bool  # than were counted
 
 
 class _Place(NamedTuple):
@@ -102,15 +104,12 @@ def summary(core: Core, tenant: str, conditions: Filter) -> Summary:
         no_trace, no_message = table.equals("trace_id", [None]), table.equals("message_id", [None])
         trace, message = (table.group_key(Dimension(name), name)[0] for name in ("trace_id", "message_id"))
         score = _score_sql(table, _scales(core, table, conditions))
-        figures = [
-            "count(*)",
-            f"count(CASE WHEN number IS NOT NULL AND {score} < {_NEUTRAL} THEN 1 END)",
-            f"count(DISTINCT CASE WHEN NOT ({no_trace}) THEN {trace} END)",
-            f"count(DISTINCT CASE WHEN ({no_trace}) AND NOT ({no_message}) THEN {message} END)",
-            f"count(CASE WHEN ({no_trace}) AND ({no_message}) THEN 1 END)",
-        ]
-        records, negative, *answers = sql.aggregate(table, conditions, figures)
-        return Summary(records, sum(answers), negative)
+        figures = ["count(*)", f"count(CASE WHEN number IS NOT NULL AND {score} < {_NEUTRAL} THEN 1 END)"]
+        records, negative = sql.aggregate(table, conditions, figures)
+        key = f"{trace}, CASE WHEN {no_trace} THEN {message} END, CASE WHEN {no_trace} AND {no_message} THEN seq END"
+        keys = f"SELECT DISTINCT {key} FROM {table.source} WHERE {sql.where(table, conditions)}"
+        [(answers,)] = table.rows(f"SELECT count(*) FROM ({keys} LIMIT {_ANSWERS_COUNTED + 1})")
+        return Summary(records, min(answers, _ANSWERS_COUNTED), negative, answers > _ANSWERS_COUNTED)
 
     return core.store.query(tenant, work)
 

@@ -2,6 +2,7 @@ from random import Random
 
 import pytest
 
+from otel_feedback.service import inbox, ingest
 from tests.support import wire
 from tests.web.answers import create_many, send_answer, trace_id
 
@@ -57,7 +58,16 @@ def test_pages_and_summary_hold_just_the_filtered_records_each_once(api):
         "records": len(wanted),
         "answers": len(items),
         "negative": sum(record["value"] < 3 for record in wanted),
+        "hasMoreAnswers": False,
     }
+
+
+def test_the_summary_stops_counting_answers_but_not_records(core, monkeypatch):
+    monkeypatch.setattr(inbox, "_ANSWERS_COUNTED", 2)
+    for count, expected in (2, (2, 2, False)), (3, (3, 2, True)):
+        ingest.receive_logs(core, "t", wire.logs(*(wire.rating(f"f{n}") for n in range(count))))
+        summary = inbox.summary(core, "t", ())
+        assert (summary.records, summary.answers, summary.has_more_answers) == expected
 
 
 def test_reviewing_a_page_skips_nothing_on_the_next(api):

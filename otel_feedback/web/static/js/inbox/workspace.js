@@ -88,11 +88,12 @@ const nothingHere = () =>
   html`<${Empty} title="Nothing here">No feedback matches this view. Any that arrives will appear by itself.<//>`;
 
 function Summary({ summary: { data, error }, offline, arrivals, onSelect }) {
+  const answers = data && `${data.hasMoreAnswers ? "Over " : ""}${plural(data.answers, "answer")}`;
   const rest = data && `${plural(data.records, "record")} · ${formatNumber(data.negative)} negative`;
   return html`
     <div class="summary">
       <p aria-busy=${!data && !error}>
-        ${data ? html`<b>${plural(data.answers, "answer")}</b> · ${rest}` : (error?.message ?? "Counting…")}
+        ${data ? html`<b>${answers}</b> · ${rest}` : (error?.message ?? "Counting…")}
       </p>
       <span role="status">
         ${offline && html`<span class="badge warn" title=${offline.message}>Reconnecting</span>`}
