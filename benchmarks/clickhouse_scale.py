@@ -1,4 +1,4 @@
-"""The ClickHouse store at size: granules read by lookups, and the time of each dashboard query.
+"""The ClickHouse store at size: granules read by lookups, the time of each dashboard query, and pruning.
 
     python -m benchmarks.clickhouse_scale --records 10000000 --spans 10000000
 
@@ -18,6 +18,9 @@ from pathlib import Path
 from typing import Any
 
 from otel_feedback.otlp.spans import split_traces
+from otel_feedback.service import retention
+from otel_feedback.service.core import Core
+from otel_feedback.service.policy import Retention
 from otel_feedback.store.clickhouse import schema
 from otel_feedback.store.clickhouse.address import parse_address
 from otel_feedback.store.clickhouse.database import STAMP_SHIFT
@@ -30,6 +33,7 @@ DAY_MS = 86_400_000
 DAYS = 90
 SPANS_A_TRACE = 5
 CHANGES = 200
+PRUNED_DAYS = 4
 TARGET_MS = 500
 _AT_ONCE = 250_000
 
@@ -55,6 +59,11 @@ def trace_id(trace: int) -> str:
 
 def message_id(trace: int) -> str:
     return f"m{trace:012}"
+
+
+def rated(record: int, traces: int) -> int:
+    """Every other trace has feedback."""
+    return record % (traces // 2) * 2
 
 
 def stage(store: ClickHouseStore, total: int, row: Callable[[int], tuple[int, int, int]]) -> Iterator[None]:
@@ -91,13 +100,13 @@ def fill_feedback(store: ClickHouseStore, records: int, traces: int, start_ms: i
     )"""
     shared = f"tenant, ts, owner, seq, digest, number, tags, metadata, {', '.join(_SENT)}"
     statements = [
-        f"feedback ({shared}, live, folded, review_status, link_status) "
-        f"SELECT {shared}, true, ifNull(comment, ''), 'needs-review', 'linked'",
-        "changes SELECT tenant, seq, ts, owner, digest, false, length(body)",
-        "entries SELECT tenant, owner, owner, digest, 0, body, seq, [], toDateTime(0)",
-        "entries SELECT tenant, trace_key, owner, digest, 0, '', 0, [], toDateTime(0)",
+        f"feedback ({shared}, live, folded, review_status, link_status, written) "
+        f"SELECT {shared}, true, ifNull(comment, ''), 'needs-review', 'linked', intDiv(ts, 1000)",
+        "changes SELECT tenant, seq, ts, owner, digest, false, length(body), false",
+        "entries SELECT tenant, owner, owner, digest, 0, body, seq, [], false, toDateTime(0)",
+        "entries SELECT tenant, trace_key, owner, digest, 0, '', 0, [], false, toDateTime(0)",
     ]
-    for _ in stage(store, records, lambda n: (n % traces, keys.id(f"f{n}"), keys.trace(trace_id(n % traces)))):
+    for _ in stage(store, records, lambda n: (t := rated(n, traces), keys.id(f"f{n}"), keys.trace(trace_id(t)))):
         for statement in statements:
             store.db.run(f"INSERT INTO {statement} FROM {source}")
 
@@ -132,7 +141,7 @@ def report_tables(store: ClickHouseStore) -> None:
 def report_granules(store: ClickHouseStore, records: int, traces: int) -> None:
     lookups: dict[str, Callable[[Any, int], Any]] = {
         "feedback by id": lambda reader, n: reader.get([f"f{n}"]),
-        "feedback by trace": lambda reader, n: reader.feedback_on(trace_ids=[trace_id(n % traces)]),
+        "feedback by trace": lambda reader, n: reader.feedback_on(trace_ids=[trace_id(rated(n, traces))]),
         "spans by trace": lambda reader, n: reader.spans([trace_id(n % traces)]),
         "trace by message": lambda reader, n: reader.traces_with("message", [message_id(n % traces)]),
     }
@@ -207,6 +216,16 @@ def report_queries(api: Api, records: int, end_ms: int, repeats: int) -> None:
     print(f"* {TARGET_MS} ms or more. {DAYS} days is all the data.")
 
 
+def report_pruning(store: ClickHouseStore) -> None:
+    def stored() -> int:
+        return int(store.db.value("SELECT count() FROM spans WHERE kind = 'chunk'"))
+
+    before, began = stored(), time.perf_counter()
+    retention.prune(Core(store, retention=Retention(unrated_traces=f"{DAYS - PRUNED_DAYS}d")), TENANT)
+    seconds, pruned = time.perf_counter() - began, before - stored()
+    print(f"\nRetention pruned {pruned:,} traces and spared as many, in {seconds:.0f} s: {pruned / seconds:,.0f}/s")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--records", type=int, default=10_000_000)
@@ -227,6 +246,7 @@ def main() -> None:
             fill_spans(store, traces, end_ms - DAYS * DAY_MS)
             for table in "entries", "changes", "feedback", "spans":  # as background merges leave old data
                 store.db.run(f"OPTIMIZE TABLE {table} FINAL")
+            store.reconciler.tick()  # the check that follows a purge
             print(f"ClickHouse {store.db.value('SELECT version()')}: {args.records:,} records and", end=" ")
             print(f"{traces * SPANS_A_TRACE:,} spans, generated in SQL in {time.perf_counter() - began:.0f} s")
             report_tables(store)
@@ -236,6 +256,8 @@ def main() -> None:
             report_queries(server.api(), args.records, end_ms, args.repeats)
         finally:
             server.stop()
+        with closing(ClickHouseStore(parse_address(url))) as store:
+            report_pruning(store)
 
 
 if __name__ == "__main__":

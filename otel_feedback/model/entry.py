@@ -51,6 +51,10 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
         return self.review if self.review and self.review.version >= self.version else None
 
     @property
+    def is_asked_deletion(self) -> bool:
+        return self.sent is None and not self.expired
+
+    @property
     def trace_id(self) -> str | None:
         """The trace that was named, or else found by message id."""
         if self.sent is None:

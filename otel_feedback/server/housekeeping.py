@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 
 from otel_feedback.exporters.notes import PROGRESS
 from otel_feedback.exporters.status import destinations_holding
@@ -17,13 +17,19 @@ _PASSES_AN_AGE = 10
 
 @contextmanager
 def housekeeping(core: Core) -> Iterator[None]:
-    jobs: list[tuple[str, Callable[[Core, str], None], float]] = [("erasure", _resume, _RESUME_S)]
-    if ages := [age for age in (core.retention.feedback_ns, core.retention.unrated_traces_ns) if age]:
-        jobs.append(("pruning", prune, min(_PRUNE_S, min(ages) / 1e9 / _PASSES_AN_AGE)))
-    threads = [
-        run_periodically(name, partial(_for_each_tenant, core, job), period_s, core.stopping)
-        for name, job, period_s in jobs
-    ]
+    ages_s = [age and age // 10**9 for age in (core.retention.feedback_ns, core.retention.unrated_traces_ns)]
+    tell_store = cache(partial(core.store.expire_after, *ages_s))  # once it has succeeded, never again
+
+    def prune_all() -> None:
+        _for_each_tenant(core, prune)
+        tell_store()
+
+    threads = [run_periodically("erasure", partial(_for_each_tenant, core, _resume), _RESUME_S, core.stopping)]
+    if any(ages_s):
+        period_s = min(_PRUNE_S, min(filter(None, ages_s)) / _PASSES_AN_AGE)
+        threads.append(run_periodically("pruning", prune_all, period_s, core.stopping))
+    else:
+        tell_store()
     try:
         yield
     finally:

@@ -1,7 +1,7 @@
 """Pruning what has outlived the configured ages."""
 
-from collections.abc import Collection, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Sequence
+from itertools import takewhile
 
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.filters import During
@@ -26,7 +26,8 @@ def prune(core: Core, tenant: str, exported: int | None = None) -> None:
     now = core.now_ns()
     if age := core.retention.feedback_ns:
         _expire_by_timestamp(core, tenant, max(now - age, 0))
-        _prune_feed(core, tenant, now - age, min(age, MAX_VERSION_LEAD_NS), exported)
+        _expire_unchanged(core, tenant, now - age)
+        _forget_deletions(core, tenant, now - age, min(age, MAX_VERSION_LEAD_NS), exported)
     if age := core.retention.unrated_traces_ns:
         _TracePruner(core, tenant, max(now - age, 0) // NS_PER_MS).run()
 
@@ -41,34 +42,61 @@ def _expire_by_timestamp(core: Core, tenant: str, cutoff_ns: int) -> None:
         core.store.write(tenant, lambda tx: _expire(tx, cutoff_ns, find(tx)))  # noqa: B023
 
 
-def _prune_feed(core: Core, tenant: str, cutoff_ns: int, margin_ns: int, exported: int | None) -> None:
-    """Of what has not changed since the cutoff, expire records dated in the future, and forget deletions.
+def _expire_unchanged(core: Core, tenant: str, cutoff_ns: int) -> None:
+    """Records dated in the future are not kept longer for it."""
 
-    A deletion can go once the floor stops all that it stopped. The margin is for senders' clocks.
-    """
+    def next_old(reader: Reader, after: int) -> list[Change]:
+        return [c for c in reader.changes(after, RECORDS_AT_ONCE) if c.changed_ms < cutoff_ns // NS_PER_MS]
 
-    def old_changes(reader: Reader, after: int) -> tuple[list[Entry], list[Change], int | None]:
-        old = [c for c in reader.changes(after, RECORDS_AT_ONCE) if c.changed_ms < cutoff_ns // NS_PER_MS]
-        last = reader.head() - 1 if exported is None else min(exported, reader.head() - 1)
-        spent = [c for c in old if not c.entry.sent and c.seq <= last and c.entry.version < cutoff_ns - margin_ns]
-        return [c.entry for c in old if c.entry.sent], spent, old[-1].seq if old else None
-
-    def work(after: int, tx: Transaction) -> None:
-        live, spent, _ = old_changes(tx, after)
-        if spent:
-            Markers(tx, core.store.secret).raise_floor(tx, cutoff_ns)
-            tx.purge(spent)
+    def expire(tx: Transaction, old: list[Change]) -> None:
+        live = [change.entry for change in old if change.entry.sent]
         stored = tx.get([entry.id for entry in live])
         _expire(tx, cutoff_ns, [entry for entry in live if stored.get(entry.id) == entry])
 
-    after: int | None = 0
-    while after is not None:
+    _follow_feed(core, tenant, "unchanged", next_old, expire)
+
+
+def _forget_deletions(core: Core, tenant: str, cutoff_ns: int, margin_ns: int, exported: int | None) -> None:
+    """A deletion can go once the floor stops all that it stopped. The margin is for senders' clocks."""
+
+    def next_spent(reader: Reader, after: int) -> list[Change]:
+        last = reader.head() - 1 if exported is None else min(exported, reader.head() - 1)
+
+        def is_spent(c: Change) -> bool:
+            return c.seq <= last and c.changed_ms < cutoff_ns // NS_PER_MS and c.entry.version < cutoff_ns - margin_ns
+
+        return list(takewhile(is_spent, reader.deletions(after, RECORDS_AT_ONCE)))
+
+    def forget(tx: Transaction, spent: list[Change]) -> None:
+        Markers(tx, core.store.secret).raise_floor(tx, cutoff_ns)
+        tx.purge(spent)
+
+    _follow_feed(core, tenant, "forgotten", next_spent, forget)
+
+
+def _follow_feed(
+    core: Core,
+    tenant: str,
+    name: str,
+    find: Callable[[Reader, int], list[Change]],
+    act: Callable[[Transaction, list[Change]], None],
+) -> None:
+    """Act on each batch that `find` gives, going on from where the last pass of that name ended."""
+
+    def pending(reader: Reader) -> list[Change]:
+        return find(reader, int(reader.notes(_SPACE, [name]).get(name, 0)))
+
+    def step(tx: Transaction) -> None:
+        if found := pending(tx):
+            act(tx, found)
+            tx.put_notes(_SPACE, {name: b"%d" % found[-1].seq})
+
+    while True:
         core.check_running()
         with core.store.read(tenant) as reader:
-            live, spent, following = old_changes(reader, after)
-        if live or spent:
-            core.store.write(tenant, partial(work, after))
-        after = following
+            if not pending(reader):
+                return
+        core.store.write(tenant, step)
 
 
 class _TracePruner:
@@ -81,6 +109,7 @@ class _TracePruner:
     def __init__(self, core: Core, tenant: str, cutoff_ms: int) -> None:
         self._core, self._tenant, self._cutoff_ms = core, tenant, cutoff_ms
         self._last_rated: dict[str, int] = {}  # by thread, the start of its latest rated turn, or -1
+        self._doomed: dict[str, set[str]] = {}  # traces to delete, with their message ids
 
     def run(self) -> None:
         with self._core.store.read(self._tenant) as reader:
@@ -88,9 +117,11 @@ class _TracePruner:
         aged, spared = (saved.get(name, b"").decode() for name in ("aged", "spared"))
         while cursor := self._step(aged):
             aged = cursor
+        self._delete_doomed()
         for _ in range(_REVISITS_A_PASS):
             if not (spared := self._step(spared)):
                 break
+        self._delete_doomed()
         cursors = {"aged": aged.encode(), "spared": spared.encode()}
         if any(saved.get(name, b"") != cursor for name, cursor in cursors.items()):
             self._core.store.write(self._tenant, lambda tx: tx.put_notes(_SPACE, cursors))
@@ -103,10 +134,16 @@ class _TracePruner:
             if not ids:
                 return ""
             unrated = set(ids) - _rated(reader, ids)
-            unneeded = self._unneeded(reader, {key: load_spans(data) for key, data in reader.spans(unrated).items()})
-        if unneeded:  # feedback may have come meanwhile, so the transaction looks again
-            self._core.store.write(self._tenant, lambda tx: tx.delete_spans(unneeded.keys() - _claimed(tx, unneeded)))
+            traces = {key: load_spans(data) for key, data in reader.spans(unrated).items()}
+            self._doomed |= self._unneeded(reader, traces)
+        if len(self._doomed) + _TRACES_AT_ONCE > self._core.store.traces_a_deletion:
+            self._delete_doomed()
         return cursor
+
+    def _delete_doomed(self) -> None:
+        doomed, self._doomed = self._doomed, {}
+        if doomed:  # feedback may have come meanwhile, so the transaction looks again
+            self._core.store.write(self._tenant, lambda tx: tx.delete_spans(doomed.keys() - _claimed(tx, doomed)))
 
     def _unneeded(self, reader: Reader, traces: dict[str, list[StoredSpan]]) -> dict[str, set[str]]:
         """Those that no rated turn of their thread follows and no feedback claims, with their message ids."""

@@ -73,7 +73,7 @@ class Transaction(Reader, Protocol):
     def purge(self, deletions: Sequence[Change]) -> None:
         """Forget old deletions, as read from the feed in this transaction: their ids are unknown again.
 
-        The change at the head is never among them. A store may put this off, or leave it to an expiry of its own.
+        The change at the head is never among them. A store may leave this to an expiry of its own.
         """
 
     def add_spans(self, chunks: Sequence[TraceChunk]) -> None:
@@ -160,6 +160,13 @@ class Store(Protocol):
     @property
     def settle_s(self) -> float:
         """How long an acknowledged write may take to come within `head`, `changes` and `arrivals`."""
+
+    @property
+    def traces_a_deletion(self) -> int:
+        """How many traces it is best to delete in one transaction."""
+
+    def expire_after(self, feedback_s: int | None, traces_s: int | None) -> None:
+        """Retention's ages, for a store that can remove old rows by itself. Call once the pruner has caught up."""
 
     def settle_with(self, settle: Settle) -> None:
         """A store whose writers can race calls this after its inserts, until nothing more changes."""

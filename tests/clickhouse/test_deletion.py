@@ -99,17 +99,3 @@ def test_after_a_purge_the_feed_holds_each_id_once_and_a_reader_far_behind_misse
     eventually(lambda: core.store.db.value("SELECT count() FROM changes") == 2)
     changes, _, _ = listing.changes(core, "t", (), cursor, 10)
     assert [(c.entry.id, c.entry.sent and c.entry.sent.comment) for c in changes] == [("b", "three"), ("a", None)]
-
-
-def test_retention_forgets_a_deletion_only_once_its_record_is_purged(core):
-    def forget():
-        core.store.write("t", lambda tx: tx.purge(tx.deletions(0, 10)))
-        with core.store.read("t") as reader:
-            return not reader.get(["a"])
-
-    delete_feedback(core)
-    vote(core, "b", "the head")
-    assert not forget()
-    core.store.reconciler.tick()
-    eventually(forget)
-    assert list(records(core, "t")) == ["b"]

@@ -1,10 +1,15 @@
+import time
+
 import pytest
 
 from otel_feedback.model.filters import parse_filter
-from otel_feedback.model.requests import AggregateRequest, BatchRequest, BreakdownRequest, PageRequest
-from otel_feedback.service import analytics, discovery, ingest, listing, writes
+from otel_feedback.model.requests import AggregateRequest, BatchRequest, BreakdownRequest, DeleteRequest, PageRequest
+from otel_feedback.service import analytics, deletes, discovery, ingest, listing, writes
+from otel_feedback.store.clickhouse import reconciler, replaced
 from tests.support import wire
 from tests.support.clickhouse import ONE_SERVER
+from tests.support.server import eventually
+from tests.support.statements import records
 
 TEXTS = [
     *("a\0b", "it's", '"q"', "100%", "%s", "%(p1)s", "back\\slash", "end\\", "\\N", "NULL", "{tenant:String}"),
@@ -53,6 +58,50 @@ def test_a_changed_vote_counts_once_before_any_merge(core):
     groups = analytics.breakdown(core, "t", BreakdownRequest("count", ["value"], feedback_type="rating")).groups
     assert [(group.dimensions["value"], group.value) for group in groups] == [("3", 1), ("5", 1)]
     assert [summary.scale for summary in discovery.types(core, "t")] == [(1, 5)]
+
+
+@pytest.fixture
+def eager_reconciler(monkeypatch):
+    """It trusts all that was written up to its purge, however few rows that is."""
+    monkeypatch.setattr(replaced, "WORTH_ROWS", 1)
+    monkeypatch.setattr(reconciler, "_OVERLAP_S", 0)
+
+
+def next_second(core):
+    began = core.store.db.now_ms() // 1000
+    eventually(lambda: core.store.db.now_ms() // 1000 > began)
+
+
+def vote(core, key, value, minute=0):
+    attributes = {"feedback.action": "replace", "feedback.version": time.time_ns()}
+    ingest.receive_logs(core, "t", wire.logs(wire.rating(key, value, attributes, time_ns=(1 + 60 * minute) * 10**9)))
+
+
+def test_changes_to_rows_that_are_read_without_final_count_once(core, eager_reconciler):
+    core.store.db.run("ALTER TABLE feedback MODIFY SETTING max_bytes_to_merge_at_max_space_in_pool = 1")
+    for minute, key in enumerate(("a", "b", "moved", "untouched")):
+        vote(core, key, 1, minute)
+    vote(core, "a", 2)
+    next_second(core)
+    eventually(lambda: core.store.reconciler.tick(grace_s=0) or core.store.reconciler.clean_s)
+    assert "UNION" in core.store.query("t", lambda table: table.source)
+    vote(core, "a", 3)
+    vote(core, "moved", 4, minute=9)
+    deletes.delete_feedback(core, "t", DeleteRequest(["b"]))
+    assert {key: record.value for key, record in records(core, "t").items()} == {"a": 3, "moved": 4, "untouched": 1}
+    groups = analytics.breakdown(core, "t", BreakdownRequest("sum", ["tags"], feedback_type="rating")).groups
+    assert [(group.value, group.count) for group in groups] == [(8, 3)]
+
+
+def test_rows_are_not_read_without_final_while_an_insert_that_was_repeated_is_unmerged(core, eager_reconciler):
+    db = core.store.db
+    db.run("ALTER TABLE feedback MODIFY SETTING max_bytes_to_merge_at_max_space_in_pool = 1")
+    vote(core, "a", 1)
+    next_second(core)
+    until_s = db.now_ms() // 1000
+    assert replaced.can_advance(db, 0, until_s)
+    db.run("INSERT INTO feedback SELECT * FROM feedback")
+    assert not replaced.can_advance(db, 0, until_s)
 
 
 def test_lookups_read_few_granules(core):

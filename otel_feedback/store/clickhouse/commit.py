@@ -27,8 +27,6 @@ def commit(tx: BufferedTransaction, settle: Settle) -> None:
     _converge(tx, settle)
     if request:
         deletions.mark_applied(tx, request)
-    if tx.forgotten:
-        rows.forget(tx, tx.forgotten)
     # Last, because a note may say that the work before it is done.
     rows.save_notes(tx, {space: notes for space, notes in tx.new_notes.items() if space != MARKERS})
     if tx.only_reviewed:
@@ -54,7 +52,7 @@ def _converge(tx: BufferedTransaction, settle: Settle, chunks_through: int = NEV
 def _round(tx: BufferedTransaction, settle: Settle, chunks_through: int) -> BufferedTransaction:
     """Store what the transaction holds. Gives another, with what is then left to do."""
     rows.save_notes(tx, {MARKERS: tx.markers})
-    removed = rows.find_chunks(tx, tx.doomed_traces, chunks_through)
+    removed = rows.find_chunks(tx, tx.doomed_traces, chunks_through, with_data=bool(tx.markers))
     rows.remove_chunks(tx, removed)
     rows.add_chunks(tx, tx.new_chunks)
     due, after = tx.unsettled(), _following(tx)

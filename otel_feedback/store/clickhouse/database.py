@@ -27,6 +27,7 @@ _ATTEMPTS = 4
 _BINARY = dict.fromkeys(("body", "data", "value"), "bytes")
 _SETTINGS = {
     "async_insert": 0,  # writes are batched already, and would only wait again
+    "enable_shared_storage_snapshot_in_query": 1,  # a query that reads a table twice sees one moment
     "max_query_size": 64 * MIB,
     "prefer_column_name_to_alias": 1,
 }

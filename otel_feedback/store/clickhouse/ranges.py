@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from otel_feedback.store.base import Table
 from otel_feedback.store.clickhouse.reader import MINE
+from otel_feedback.store.clickhouse.replaced import ALL_FINAL
 
 _EXTREMES = "min(number), argMin(ts, number), max(number), argMax(ts, number)"
 
@@ -36,7 +37,7 @@ def tightened(table: Table, bounds: Bounds, name: str) -> Bounds:
     """With one type's made exact. They are that already, unless a record that set one has changed or gone."""
     if (known := bounds.of_type.get(name)) is None:
         return bounds
-    live = f"FROM {table.source} WHERE {table.scope} AND {table.equals('feedback_type', [name])}"
+    live = f"FROM {ALL_FINAL} WHERE {table.scope} AND {table.equals('feedback_type', [name])}"
     (low, low_ts), (high, high_ts) = known
     if table.rows(f"SELECT min(number), max(number) {live} AND ts IN ({low_ts}, {high_ts})") == [(low, high)]:
         return bounds

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 
 from otel_feedback.store.base import Settle
-from otel_feedback.store.clickhouse import deletions, rows
+from otel_feedback.store.clickhouse import deletions, replaced, rows
 from otel_feedback.store.clickhouse.commit import commit, retry_deletion
 from otel_feedback.store.clickhouse.database import STAMP_SHIFT, Database, listed
 from otel_feedback.store.clickhouse.schema import OWN_PARTS
@@ -20,24 +20,34 @@ _GRACE_S = 10  # a writer this recent is taken to be still at work
 _OVERLAP_S = 300  # a row carries the time when its insert began
 _OWNERS_AT_ONCE = 2000
 _STATES_A_MUTATION = 10_000  # its text must fit in a Keeper node
-_PURGED = "purged"
+_TIMES = _PURGED, _CHECKED, _CLEAN = "purged", "checked", "clean"
 
 
 class Reconciler:
     def __init__(self, db: Database, begin: Callable[[str], BufferedTransaction], settle: Settle) -> None:
         self._db, self._begin, self._settle = db, begin, settle
         self._swept_s = 0
+        self.clean_s = _read_times(begin(OWN_TENANT))[_CLEAN]
+        """Of the query table's rows written before this, none replaces a live one."""
 
     def tick(self, grace_s: int = _GRACE_S) -> None:
         now_ms, own = self._db.now_ms(), self._begin(OWN_TENANT)
-        now_s, purged_s = now_ms // 1000, int(own.notes(OWN_SPACE, [_PURGED]).get(_PURGED, 0))
+        now_s, times = now_ms // 1000, _read_times(own)
+        purged_s, self.clean_s = times[_PURGED], times[_CLEAN]
         for tenant, stamp, body in deletions.unapplied(self._db, (now_ms + 1 - grace_s * 1000) << STAMP_SHIFT):
             retry_deletion(self._begin(tenant), stamp, body, self._settle)
         if self._sweep(max(self._swept_s, purged_s, _OVERLAP_S) - _OVERLAP_S, now_s - grace_s):
             self._swept_s = now_s
-            if now_s - purged_s >= self._db.address.options.purge_s and not self._is_purging():
-                self._purge(max(purged_s - _OVERLAP_S, 0), now_s)
-                rows.save_notes(own, {OWN_SPACE: {_PURGED: b"%d" % now_s}})
+            is_due = now_s - purged_s >= self._db.address.options.purge_s
+            if (is_due or times[_CHECKED] < purged_s) and not self._is_purging():
+                if times[_CHECKED] < purged_s:
+                    _save_time(own, _CHECKED, purged_s)  # first, so that a check which times out is not repeated
+                    if replaced.can_advance(self._db, self.clean_s, purged_s - _OVERLAP_S):
+                        self.clean_s = purged_s - _OVERLAP_S
+                        _save_time(own, _CLEAN, self.clean_s)
+                if is_due:
+                    self._purge(max(purged_s - _OVERLAP_S, 0), now_s)
+                    _save_time(own, _PURGED, now_s)
 
     def _sweep(self, since_s: int, until_s: int) -> bool:
         """Settle the ids with a state that no receipt accounts for. False if there may be more."""
@@ -75,3 +85,12 @@ class Reconciler:
         if db.rows("SELECT 1 FROM notes WHERE dropped LIMIT 1"):
             db.run("OPTIMIZE TABLE notes FINAL SETTINGS optimize_throw_if_noop = 1")
             db.run(f"ALTER TABLE notes DELETE WHERE dropped AND written < toDateTime({until_s - _OVERLAP_S})")
+
+
+def _read_times(own: BufferedTransaction) -> dict[str, int]:
+    notes = own.notes(OWN_SPACE, _TIMES)
+    return {name: int(notes.get(name, 0)) for name in _TIMES}
+
+
+def _save_time(own: BufferedTransaction, name: str, unix_s: int) -> None:
+    rows.save_notes(own, {OWN_SPACE: {name: b"%d" % unix_s}})

@@ -8,7 +8,6 @@ from otel_feedback.model.limits import MIB
 from otel_feedback.model.record import as_text
 from otel_feedback.model.spans import TraceChunk
 from otel_feedback.model.times import to_ms
-from otel_feedback.store.base import Change
 from otel_feedback.store.clickhouse import schema
 from otel_feedback.store.clickhouse.database import STAMP_SHIFT, in_batches, listed
 from otel_feedback.store.clickhouse.history import History, Receipt
@@ -41,13 +40,13 @@ def save_states(reader: ClickHouseReader, histories: Iterable[History]) -> None:
     for history in histories:
         state, owner = history.current, history.owner
         if not state.saved:
-            rows.append((reader.tenant, owner, owner, state.digest, state.generation, state.body, 0, []))
+            rows.append(_state_row(reader, history, 0, ()))
             for key_of, text in (
                 (reader.keys.trace, state.entry.trace_id),
                 (reader.keys.message, state.entry.message_id),
             ):
                 if text:
-                    rows.append((reader.tenant, key_of(text), owner, state.digest, 0, b"", 0, []))
+                    rows.append((reader.tenant, key_of(text), owner, state.digest, 0, b"", 0, [], False))
     reader.db.insert("entries", schema.ENTRIES, rows)
 
 
@@ -59,38 +58,15 @@ def publish(reader: ClickHouseReader, publications: Sequence[Publication]) -> No
         state = history.current
         records += ((reader.tenant, ts, history.owner, seq, *rest) for ts, rest in _record_rows(history))
         deleted = state.entry.sent is None
-        changes.append((reader.tenant, seq, changed_ms, history.owner, state.digest, deleted, len(state.body)))
+        change = seq, changed_ms, history.owner, state.digest, deleted, len(state.body), state.entry.is_asked_deletion
+        changes.append((reader.tenant, *change))
     reader.db.insert("feedback", schema.FEEDBACK, records)
     reader.db.insert("changes", schema.CHANGES, changes)
 
 
 def save_receipts(reader: ClickHouseReader, receipts: Iterable[tuple[History, Receipt]]) -> None:
     """A receipt repeats its state, since ClickHouse keeps it in that row's place."""
-    rows = [
-        (reader.tenant, h.owner, h.owner, r.digest, h.current.generation, h.current.body, r.seq, [*r.covers])
-        for h, r in receipts
-    ]
-    reader.db.insert("entries", schema.ENTRIES, rows)
-
-
-def forget(reader: ClickHouseReader, deletions: Sequence[Change]) -> None:
-    """Only those whose older states are purged already: no moment may show one of them without its deletion."""
-    histories = reader.histories(reader.keys.id.many(change.entry.id for change in deletions))
-    spent = [
-        history
-        for change in deletions
-        if (history := histories.get(change.entry.id))
-        and len(history.states) == 1
-        and history.current.entry == change.entry
-    ]
-    if spent:
-        owners, last = listed(h.owner for h in spent), max(change.seq for change in deletions)
-        for table, condition in (
-            ("feedback", f"owner IN {owners} AND seq <= {last}"),
-            ("entries", f"key IN {owners} AND digest IN {listed(h.current.digest for h in spent)}"),
-            ("changes", f"owner IN {owners} AND seq <= {last}"),
-        ):
-            reader.db.run(f"DELETE FROM {table} WHERE {MINE} AND {condition}", reader.parameters())
+    reader.db.insert("entries", schema.ENTRIES, [_state_row(reader, h, r.seq, r.covers) for h, r in receipts])
 
 
 def add_chunks(reader: ClickHouseReader, chunks: Sequence[TraceChunk]) -> None:
@@ -116,8 +92,9 @@ def save_chunks(reader: ClickHouseReader, chunks: Iterable[ChunkRow]) -> None:
     reader.db.insert("spans", schema.SPANS, rows)
 
 
-def find_chunks(reader: ClickHouseReader, trace_ids: Collection[str], through: int) -> list[ChunkRow]:
-    select, keys = f"SELECT {', '.join(ChunkRow._fields)} FROM spans", reader.keys.trace.many(trace_ids)
+def find_chunks(reader: ClickHouseReader, trace_ids: Collection[str], through: int, with_data: bool) -> list[ChunkRow]:
+    columns = *ChunkRow._fields[:-1], "data" if with_data else "''"
+    select, keys = f"SELECT {', '.join(columns)} FROM spans", reader.keys.trace.many(trace_ids)
     rows = map(ChunkRow._make, reader.by_keys(select, keys, f"kind = 'chunk' AND chunk <= {through}"))
     return [row for row in rows if row.trace_id in trace_ids]
 
@@ -125,11 +102,10 @@ def find_chunks(reader: ClickHouseReader, trace_ids: Collection[str], through: i
 def remove_chunks(reader: ClickHouseReader, chunks: Sequence[ChunkRow]) -> None:
     """A lightweight delete, which returns once the rows are hidden on every replica."""
     if chunks:
-        keys = {key for c in chunks for key in (reader.keys.trace(c.trace_id), c.arrived_ms, *c.pointers)}
         times = [chunk.arrived_ms for chunk in chunks]
         reader.db.run(
             f"DELETE FROM spans WHERE {MINE} AND arrived_ms BETWEEN {min(times)} AND {max(times)} "
-            f"AND key IN {listed(keys)} AND chunk IN {listed(chunk.chunk for chunk in chunks)}",
+            f"AND chunk IN {listed(chunk.chunk for chunk in chunks)}",
             reader.parameters(),
         )
 
@@ -141,6 +117,12 @@ def save_notes(reader: ClickHouseReader, spaces: Mapping[str, Mapping[str, bytes
         for key, value in notes.items()
     ]
     reader.db.insert("notes", schema.NOTES, rows)
+
+
+def _state_row(reader: ClickHouseReader, history: History, seq: int, covers: Iterable[int]) -> tuple[Any, ...]:
+    state, owner = history.current, history.owner
+    stored = state.digest, state.generation, state.body, seq, [*covers], state.entry.is_asked_deletion
+    return reader.tenant, owner, owner, *stored
 
 
 def _record_rows(history: History) -> Iterator[tuple[int, tuple[Any, ...]]]:

@@ -32,6 +32,7 @@ ENTRIES = {
     "body": "String",
     "seq": "UInt64",  # set in a receipt
     "covers": "Array(UInt64)",  # likewise
+    "lasting": "Bool",  # a deletion that someone asked for, which no TTL removes
 }
 CHANGES = {
     "tenant": _FEW_VALUES,
@@ -41,6 +42,7 @@ CHANGES = {
     "digest": "UInt64",
     "deleted": "Bool",
     "size": "UInt32",
+    "lasting": "Bool",
 }
 FEEDBACK = {
     "tenant": _FEW_VALUES,
@@ -102,7 +104,12 @@ _TABLES = {
         FEEDBACK,
         "tenant, ts, owner",
         "seq",
-        ("ref Tuple(UInt64, UInt64, UInt64) ALIAS (owner, digest, seq)", "INDEX by_seq seq TYPE minmax GRANULARITY 1"),
+        (
+            _WRITTEN,
+            "ref Tuple(UInt64, UInt64, UInt64) ALIAS (owner, digest, seq)",
+            "INDEX by_seq seq TYPE minmax GRANULARITY 1",
+            "INDEX by_written written TYPE minmax GRANULARITY 1",
+        ),
     ),
     "spans": _Table(
         SPANS,
@@ -128,7 +135,7 @@ def prepare(db: Database, new_secret: bytes | None = None) -> bytes:
     """Create what is missing, and return the secret. Several servers may do this at once."""
     address, name = db.address, {"name": db.address.database}
     if not db.value("SELECT count() FROM system.databases WHERE name = {name:String}", name):
-        db.run(f"CREATE DATABASE IF NOT EXISTS `{address.database}` {_on_cluster(address)}")
+        db.run(f"CREATE DATABASE IF NOT EXISTS `{address.database}` {on_cluster(address)}")
     db.use()
     if address.options.cluster:
         db.insert_settings["insert_quorum"] = _quorum(db)
@@ -138,7 +145,7 @@ def prepare(db: Database, new_secret: bytes | None = None) -> bytes:
             raise ConfigError(f"{address} has a table {min(taken)} that is not otel-feedback's; use another database")
         # Creating is the one atomic step that ClickHouse has: of servers that race here, one secret stands.
         values = f"{VERSION} AS version, '{(new_secret or secrets.token_bytes(32)).hex()}' AS secret"
-        db.run(f"CREATE VIEW IF NOT EXISTS `{address.database}`.origin {_on_cluster(address)} AS SELECT {values}")
+        db.run(f"CREATE VIEW IF NOT EXISTS `{address.database}`.origin {on_cluster(address)} AS SELECT {values}")
     [(version, secret)] = db.rows("SELECT version, secret FROM origin")
     if version > VERSION:
         raise ConfigError(
@@ -160,7 +167,7 @@ def create_statements(address: Address) -> dict[str, str]:
 
 def _create(address: Address, name: str, table: _Table) -> str:
     columns = [f"{column} {kind} {_CODECS.get(column, '')}" for column, kind in table.columns.items()]
-    settings = [f"index_granularity = {table.granule_rows}"]
+    settings = [f"index_granularity = {table.granule_rows}", "materialize_ttl_recalculate_only = 1"]
     if table.granule_rows < 8192:  # a lookup inflates a whole block
         settings.append("min_compress_block_size = 16384")
     if address.options.fsync:
@@ -172,13 +179,13 @@ def _create(address: Address, name: str, table: _Table) -> str:
         engine = f"ReplicatedReplacingMergeTree('{path}', '{{replica}}', {table.version})"
         settings.append("replicated_deduplication_window = 0")  # a repeated insert is meant
     return (
-        f"CREATE TABLE IF NOT EXISTS `{address.database}`.{name} {_on_cluster(address)} "
+        f"CREATE TABLE IF NOT EXISTS `{address.database}`.{name} {on_cluster(address)} "
         f"({', '.join([*columns, *table.more])}) ENGINE = {engine} "
         f"PARTITION BY {table.partition} ORDER BY ({table.order}) SETTINGS {', '.join(settings)}"
     )
 
 
-def _on_cluster(address: Address) -> str:
+def on_cluster(address: Address) -> str:
     return f"ON CLUSTER '{address.options.cluster}'" if address.options.cluster else ""
 
 

@@ -13,6 +13,7 @@ from otel_feedback.store.clickhouse.address import Address
 from otel_feedback.store.clickhouse.batching import Batcher
 from otel_feedback.store.clickhouse.commit import commit
 from otel_feedback.store.clickhouse.database import Database
+from otel_feedback.store.clickhouse.expiry import set_ttls
 from otel_feedback.store.clickhouse.migration import is_unfinished
 from otel_feedback.store.clickhouse.ranges import Bounds
 from otel_feedback.store.clickhouse.reader import ClickHouseReader
@@ -26,6 +27,8 @@ _QUERY_ATTEMPTS = 3
 
 
 class ClickHouseStore:
+    traces_a_deletion = 16_384  # each is a mutation, whose text must fit in a Keeper node
+
     def __init__(self, address: Address) -> None:
         with ExitStack() as opened:
             self.db = Database(address)
@@ -53,7 +56,8 @@ class ClickHouseStore:
     def query(self, tenant: str, work: Callable[[Table], T]) -> T:
         for _ in range(_QUERY_ATTEMPTS):
             try:
-                return work(ClickHouseTable(ClickHouseReader(self.db, self.secret, tenant), self._bounds))
+                reader = ClickHouseReader(self.db, self.secret, tenant)
+                return work(ClickHouseTable(reader, self._bounds, self.reconciler.clean_s))
             except Outdated:
                 continue
         raise Unavailable("the feedback kept changing during the query; try again")
@@ -62,11 +66,14 @@ class ClickHouseStore:
         """Work runs side by side even within one server: settling covers that race like any other."""
         tx = self._begin(tenant)
         result = work(tx)
-        if tx.doomed_traces or tx.forgotten:  # a lightweight delete may be slow, and votes must not wait for it
+        if tx.doomed_traces:  # a lightweight delete may be slow, and votes must not wait for it
             commit(tx, self._settle)
         elif tx.has_writes():
             self._batcher.commit(tx)
         return result
+
+    def expire_after(self, feedback_s: int | None, traces_s: int | None) -> None:
+        set_ttls(self.db, feedback_s, traces_s)
 
     def tenants(self) -> list[str]:
         each = " UNION ALL ".join(f"SELECT DISTINCT tenant FROM {table}" for table in ("changes", "spans", "notes"))

@@ -6,7 +6,7 @@ from typing import Any
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.limits import MAX_QUERY_S, MIB
 from otel_feedback.store.base import Change, Dialect, Dimension
-from otel_feedback.store.clickhouse import ranges
+from otel_feedback.store.clickhouse import ranges, replaced
 from otel_feedback.store.clickhouse.database import STAMP_SHIFT, Refused
 from otel_feedback.store.clickhouse.reader import MINE, ClickHouseReader
 
@@ -26,12 +26,12 @@ class ClickHouseTable:
         last="argMax(number, ts)",
         quantiles="quantilesExactInclusive({0})(number)",
     )
-    source = "feedback FINAL"  # a changed vote counts once, merged or not
     scope = f"{MINE} AND live"
 
-    def __init__(self, reader: ClickHouseReader, bounds: dict[str, ranges.Bounds]) -> None:
+    def __init__(self, reader: ClickHouseReader, bounds: dict[str, ranges.Bounds], clean_s: int) -> None:
         """`bounds` is kept by tenant from one query to the next."""
         self.reader, self._bounds = reader, bounds
+        self.source = replaced.source(MINE, clean_s)
         self._texts = reader.parameters()
         self._ranges: dict[str, tuple[float, float] | None] = {}
         self._own_bounds: ranges.Bounds | None = None

@@ -18,7 +18,6 @@ class BufferedTransaction(ClickHouseReader):
         super().__init__(db, secret, tenant)
         self.known: dict[str, History] = {}  # all that was read or put
         self.only_reviewed: set[str] = set()
-        self.forgotten: list[Change] = []
         self.new_chunks: list[TraceChunk] = []
         self.doomed_traces: set[str] = set()
         self.new_notes: dict[str, dict[str, bytes | None]] = {}  # None drops one
@@ -36,7 +35,7 @@ class BufferedTransaction(ClickHouseReader):
         return [history for history in self.known.values() if not history.is_settled]
 
     def has_writes(self) -> bool:
-        return bool(self.new_chunks or self.doomed_traces or self.forgotten or self.new_notes or self.unsettled())
+        return bool(self.new_chunks or self.doomed_traces or self.new_notes or self.unsettled())
 
     def absorb(self, other: "BufferedTransaction") -> None:
         for key, history in other.known.items():
@@ -104,7 +103,7 @@ class BufferedTransaction(ClickHouseReader):
             self.known[entry.id] = old.after(entry) if old else History.of(self.keys.id(entry.id), entry)
 
     def purge(self, deletions: Sequence[Change]) -> None:
-        self.forgotten += deletions
+        """Left to the tables' TTLs."""
 
     def add_spans(self, chunks: Sequence[TraceChunk]) -> None:
         self.new_chunks += chunks

@@ -40,6 +40,7 @@ WITH RECURSIVE tenants(name) AS (
 
 class EmbeddedStore:
     settle_s = 0.0
+    traces_a_deletion = 256  # votes wait meanwhile
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -71,6 +72,9 @@ class EmbeddedStore:
 
     def settle_with(self, settle: object) -> None:
         """With one writer there is nothing to settle."""
+
+    def expire_after(self, feedback_s: int | None, traces_s: int | None) -> None:
+        """The pruner does it all."""
 
     @contextmanager
     def read(self, tenant: str) -> Iterator[SqliteReader]:

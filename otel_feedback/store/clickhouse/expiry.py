@@ -1,0 +1,32 @@
+"""Retention as the tables' TTLs, which ClickHouse applies whether or not a server is running.
+
+They follow a day or two behind the pruner, which tells pollers of each expiry.
+"""
+
+from otel_feedback.store.clickhouse.database import STAMP_SHIFT, Database
+from otel_feedback.store.clickhouse.schema import on_cluster
+
+_DAY_S = 86_400
+_LONGEST_S = 50 * 365 * _DAY_S  # a DateTime wraps round in 2106
+
+
+def set_ttls(db: Database, feedback_s: int | None, traces_s: int | None) -> None:
+    """Change only those that differ, since ClickHouse then goes over the whole table."""
+    everything_s = feedback_s and traces_s and feedback_s + traces_s  # a rated trace can live for both
+    # Each has a condition: without one, ClickHouse drops whole parts by what an earlier TTL said of them.
+    rules = {
+        "changes": ("toDateTime(intDiv(changed_ms, 1000))", feedback_s, 1, "NOT lasting"),
+        # A row goes after those that it replaces or that point to it, however the merges fall.
+        "feedback": (f"written + if(live, 0, {_DAY_S})", feedback_s, 1, "true"),
+        "entries": ("written", feedback_s, 2, "NOT lasting"),
+        "deletions": (f"toDateTime(intDiv(bitShiftRight(request, {STAMP_SHIFT}), 1000))", everything_s, 3, "applied"),
+    }
+    engines = dict(db.rows("SELECT name, engine_full FROM system.tables WHERE database = currentDatabase()"))
+    for table, (since, age_s, margin_days, condition) in rules.items():
+        alter = f"ALTER TABLE `{db.address.database}`.{table} {on_cluster(db.address)}"
+        if age_s and age_s < _LONGEST_S:
+            interval = f"toIntervalSecond({age_s + margin_days * _DAY_S})"
+            if interval not in engines[table]:
+                db.run(f"{alter} MODIFY TTL {since} + {interval} WHERE {condition} SETTINGS alter_sync = 0")
+        elif " TTL " in engines[table]:
+            db.run(f"{alter} REMOVE TTL")
