@@ -62,8 +62,9 @@ def message_id(trace: int) -> str:
 
 
 def rated(record: int, traces: int) -> int:
-    """Every other trace has feedback."""
-    return record % (traces // 2) * 2
+    """Of the traces that will be pruned, one in 20 has feedback. The others share the rest."""
+    old = traces * PRUNED_DAYS // DAYS
+    return 20 * record if 20 * record < old else old + record % (traces - old)
 
 
 def stage(store: ClickHouseStore, total: int, row: Callable[[int], tuple[int, int, int]]) -> Iterator[None]:
@@ -216,14 +217,15 @@ def report_queries(api: Api, records: int, end_ms: int, repeats: int) -> None:
     print(f"* {TARGET_MS} ms or more. {DAYS} days is all the data.")
 
 
-def report_pruning(store: ClickHouseStore) -> None:
+def report_pruning(store: ClickHouseStore, end_ms: int) -> None:
     def stored() -> int:
         return int(store.db.value("SELECT count() FROM spans WHERE kind = 'chunk'"))
 
     before, began = stored(), time.perf_counter()
-    retention.prune(Core(store, retention=Retention(unrated_traces=f"{DAYS - PRUNED_DAYS}d")), TENANT)
+    ages = Retention(unrated_traces=f"{DAYS - PRUNED_DAYS}d")
+    retention.prune(Core(store, now_ns=lambda: end_ms * 10**6, retention=ages), TENANT)
     seconds, pruned = time.perf_counter() - began, before - stored()
-    print(f"\nRetention pruned {pruned:,} traces and spared as many, in {seconds:.0f} s: {pruned / seconds:,.0f}/s")
+    print(f"\nRetention pruned {pruned:,} traces in {seconds:.0f} s: {pruned / seconds:,.0f}/s")
 
 
 def main() -> None:
@@ -257,7 +259,7 @@ def main() -> None:
         finally:
             server.stop()
         with closing(ClickHouseStore(parse_address(url))) as store:
-            report_pruning(store)
+            report_pruning(store, end_ms)
 
 
 if __name__ == "__main__":
