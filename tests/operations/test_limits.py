@@ -7,6 +7,7 @@ import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import grpc
 import pytest
@@ -87,10 +88,17 @@ def test_many_large_grpc_messages_at_once_are_not_all_held(limited, key, answers
 
 def test_stalled_uploads_that_fill_the_server_leave_room_for_votes(limited):
     head = b"POST /v1/logs HTTP/1.1\r\nauthorization: Bearer key\r\ncontent-type: application/x-protobuf\r\n"
-    senders = [socket.create_connection(("127.0.0.1", limited.server.http_port)) for _ in range(3)]
-    for sender in senders:
-        sender.sendall(head + b"content-length: %d\r\n\r\n" % MAX_REQUEST_BYTES + bytes(MAX_REQUEST_BYTES - 32 * 1024))
-    eventually(lambda: limited.post_otlp("logs", bytes(300 * 1024)).status_code == 503)
+    upload = head + b"content-length: %d\r\n\r\n" % MAX_REQUEST_BYTES + bytes(MAX_REQUEST_BYTES - 32 * 1024)
+    senders = []
+
+    def is_full_after_one_more():
+        """Three fill it, unless the probe takes the last room first and one of them is turned away."""
+        senders.append(socket.create_connection(("127.0.0.1", limited.server.http_port)))
+        with suppress(ConnectionError):
+            senders[-1].sendall(upload)
+        return limited.post_otlp("logs", bytes(300 * 1024)).status_code == 503
+
+    eventually(is_full_after_one_more)
     limited.create()
     for sender in senders:
         sender.close()
