@@ -1,7 +1,9 @@
 """What every record must satisfy, whichever way it comes in."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -14,7 +16,7 @@ from otel_feedback.model.times import EPOCH, LATEST, from_ms, to_ms
 
 _NUMBER = (int, float)
 _ONLY_TEXT = frozenset((str,))
-_ZERO_TRACE_ID, _ZERO_SPAN_ID = "0" * 32, "0" * 16
+_LATEST_MS = to_ms(LATEST)
 
 
 class TypeRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -67,55 +69,67 @@ def normal_value(value: object) -> Value:
     return int(number) if number.is_integer() and abs(number) <= 2**53 else number
 
 
-def check_id(text: str, field: str) -> None:
+def check_id(text: str, field: str) -> str:
     if not text or text.isspace():
         raise InvalidInput(f"{field} must not be empty", field)
     if len(text) > limits.MAX_ID_CHARS:
         raise InvalidInput(f"{field} is longer than {limits.MAX_ID_CHARS} characters", field)
+    return text
 
 
-def normalize_target(record: Feedback) -> None:
-    """Bring ids given as text to their one spelling, in place."""
-    if record.trace_id is not None:
-        check_id(record.trace_id, "traceId")
-        record.trace_id = normal_trace_id(record.trace_id)
-        if record.trace_id == _ZERO_TRACE_ID:
-            raise InvalidInput("traceId is all zeros: no span was active when it was read", "traceId")
-    if record.span_id is not None:
-        check_id(record.span_id, "spanId")
-        record.span_id = normal_span_id(record.span_id)
-        if record.span_id == _ZERO_SPAN_ID:
-            raise InvalidInput("spanId is all zeros: no span was active when it was read", "spanId")
+def timestamp_at(unix_ms: int) -> datetime:
+    if not 0 <= unix_ms < _LATEST_MS:
+        raise InvalidInput(f"timestamp must lie in the years {EPOCH.year} to {LATEST.year - 1}", "timestamp")
+    return from_ms(unix_ms)
 
 
-def normalize_content(record: Feedback) -> None:
-    """Check a record whose fields have the right types, and bring its value and time to normal form."""
-    check_id(record.feedback_id, "feedbackId")
-    check_id(record.feedback_type, "feedbackType")
-    if record.message_id is not None:
-        check_id(record.message_id, "messageId")
-    record.value = normal_value(record.value)
-    timestamp = record.timestamp
+def _normal_timestamp(timestamp: datetime) -> datetime:
     if timestamp.tzinfo is None:
         raise InvalidInput("timestamp needs a time zone", "timestamp")
-    if not EPOCH <= timestamp < LATEST:
-        raise InvalidInput(f"timestamp must lie in the years {EPOCH.year} to {LATEST.year - 1}", "timestamp")
-    if timestamp.microsecond % 1000 or timestamp.tzinfo is not EPOCH.tzinfo:
-        record.timestamp = from_ms(to_ms(timestamp))
-    if record.tags and len(record.tags) > limits.MAX_TAGS:
+    if timestamp.tzinfo is EPOCH.tzinfo and not timestamp.microsecond % 1000 and EPOCH <= timestamp < LATEST:
+        return timestamp
+    return timestamp_at(to_ms(timestamp))
+
+
+def _normal_target(field: str, normal_id: Callable[[str], str], zero: str, text: str) -> str:
+    text = normal_id(check_id(text, field))
+    if text == zero:
+        raise InvalidInput(f"{field} is all zeros: no span was active when it was read", field)
+    return text
+
+
+def _normal_tags(tags: list[str]) -> list[str]:
+    if len(tags) > limits.MAX_TAGS:
         raise InvalidInput(f"more than {limits.MAX_TAGS} tags", "tags")
-    if record.metadata:
-        if len(record.metadata) > limits.MAX_METADATA_KEYS:
-            raise InvalidInput(f"metadata has more than {limits.MAX_METADATA_KEYS} keys", "metadata")
-        record.metadata = _normal_json(record.metadata, "metadata", limits.MAX_NESTING)
-    if record.scope:
-        record.scope = _normal_json(record.scope, "scope", limits.MAX_NESTING)
+    return tags
+
+
+def _normal_metadata(metadata: dict[str, Any]) -> Any:
+    if len(metadata) > limits.MAX_METADATA_KEYS:
+        raise InvalidInput(f"metadata has more than {limits.MAX_METADATA_KEYS} keys", "metadata")
+    return _normal_json(metadata, "metadata", limits.MAX_NESTING)
+
+
+NORMAL_FORMS: dict[str, Callable[[Any], Any]] = {
+    "trace_id": partial(_normal_target, "traceId", normal_trace_id, "0" * 32),
+    "span_id": partial(_normal_target, "spanId", normal_span_id, "0" * 16),
+    "feedback_id": lambda text: check_id(text, "feedbackId"),
+    "feedback_type": lambda text: check_id(text, "feedbackType"),
+    "message_id": lambda text: check_id(text, "messageId"),
+    "value": normal_value,
+    "timestamp": _normal_timestamp,
+    "tags": _normal_tags,
+    "metadata": _normal_metadata,
+    "scope": lambda scope: _normal_json(scope, "scope", limits.MAX_NESTING),
+}
+"""By field, what checks a value of the right type and gives its one spelling."""
 
 
 def normalize(record: Feedback) -> int:
-    """All checks, for a record that did not come from the OTLP decoder. Returns its size in bytes."""
-    normalize_target(record)
-    normalize_content(record)
+    """Check a record whose fields have the right types, and bring it to normal form. Returns its size in bytes."""
+    for name, normal_form in NORMAL_FORMS.items():
+        if (value := getattr(record, name)) is not None:
+            setattr(record, name, normal_form(value))
     try:
         size_bytes = len(msgspec.json.encode(record))
     except UnicodeEncodeError:
@@ -131,16 +145,20 @@ def check_size(size_bytes: int, limit_bytes: int = limits.MAX_RECORD_BYTES) -> N
 
 def _normal_json(value: Any, field: str, levels: int) -> Any:
     """A copy that JSON and OTLP both carry unchanged."""
-    if value is None or isinstance(value, (str, bool)):
-        return value
+    if levels and isinstance(value, dict) and _ONLY_TEXT.issuperset(map(type, value)):
+        normal = dict(value)
+        for key, item in value.items():
+            if type(item) is not str:
+                normal[key] = _normal_json(item, field, levels - 1)
+        return normal
     if isinstance(value, _NUMBER):
         if not abs(value) <= 1e308:
             raise InvalidInput(f"{field} holds a number that is not finite", field)
         return value if -(2**63) <= value < 2**63 else float(value)
+    if value is None or isinstance(value, str):
+        return value
     if not levels:
         raise InvalidInput(f"{field} is nested deeper than {limits.MAX_NESTING} levels", field)
-    if isinstance(value, dict) and _ONLY_TEXT.issuperset(map(type, value)):
-        return {key: v if type(v) is str else _normal_json(v, field, levels - 1) for key, v in value.items()}
     if isinstance(value, list | tuple):
         return [_normal_json(item, field, levels - 1) for item in value]
     raise InvalidInput(f"{field} must hold only JSON, with text as keys; found {type(value).__name__}", field)

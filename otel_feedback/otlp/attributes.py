@@ -8,11 +8,13 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.record import ENTITY_TYPES, FIELDS, REVIEW_STATUSES
+from otel_feedback.model.validation import NORMAL_FORMS
 from otel_feedback.otlp import wire
 from otel_feedback.otlp.values import read_value
 
 IGNORED = ""
 PROBLEM = "!"
+_NOTHING, _NO_HEAD = (IGNORED, None), (IGNORED, -1, None)
 
 
 def _text(value: Any) -> str:
@@ -68,31 +70,32 @@ _FIELD_READERS: dict[str, Callable[[Any], Any]] = {"tags": _texts, "metadata": _
     name: _one_of(ENTITY_TYPES) for name in FIELDS if name.endswith("entity_type")
 }
 _READERS: dict[str, tuple[str, Callable[[Any], Any]]] = {
-    key: (name, _FIELD_READERS.get(name, _text)) for key, name in wire.FIELD_OF_ATTRIBUTE.items()
-} | {
-    key: (key, reader)
-    for key, reader in {
-        wire.SCORE: _number,
-        wire.LABEL: _text,
-        wire.TEXT: _text,
-        wire.RESPONSE_ID: _text,
-        wire.VERSION: _version,
-        wire.ACTION: _one_of({"create", "replace"}),
-        wire.CONTEXT_MODE: _one_of({"provided", "resolve"}),
-        wire.DERIVED: _texts,
-        wire.DERIVED_VERSION: _version,
-        wire.DERIVED_LINK: _one_of({"linked", "ambiguous"}),
-        wire.REVIEW_STATUS: _one_of(REVIEW_STATUSES),
-        wire.REVIEW_VERSION: _version,
-        **dict.fromkeys(wire.EVENT_NAME_ATTRIBUTES, str),
-    }.items()
+    **{key: (name, _FIELD_READERS.get(name, _text)) for key, name in wire.FIELD_OF_ATTRIBUTE.items()},
+    wire.SCORE: ("value", _number),
+    **{
+        key: (key, reader)
+        for key, reader in {
+            wire.LABEL: _text,
+            wire.TEXT: _text,
+            wire.RESPONSE_ID: _text,
+            wire.VERSION: _version,
+            wire.ACTION: _one_of({"create", "replace"}),
+            wire.CONTEXT_MODE: _one_of({"provided", "resolve"}),
+            wire.DERIVED: _texts,
+            wire.DERIVED_VERSION: _version,
+            wire.DERIVED_LINK: _one_of({"linked", "ambiguous"}),
+            wire.REVIEW_STATUS: _one_of(REVIEW_STATUSES),
+            wire.REVIEW_VERSION: _version,
+            **dict.fromkeys(wire.EVENT_NAME_ATTRIBUTES, str),
+        }.items()
+    },
 }
+NAMES = frozenset((IGNORED, PROBLEM, *(name for name, _ in _READERS.values())))
+_SHORT_BYTES = 129  # of a value's field, while each of its two lengths takes one byte
 
-# A KeyValue with short text is its key's field, four bytes that depend only on the size, and the text.
-_NAME_OF_TEXT_KEY = {
-    KeyValue(key=key).SerializeToString(): name for key, (name, reader) in _READERS.items() if reader is _text
-}
-_SHORT_TEXT_HEADS = {n + 4: KeyValue(value=AnyValue(string_value="x" * n)).SerializeToString()[:4] for n in range(126)}
+# Ids differ from record to record, and parsing each would be half the cost of the decoder. But a KeyValue with short
+# text is a head, which depends only on the key and the size, and then the text. So each head is parsed once.
+_HEADS: dict[bytes, tuple[str, int, Callable[[Any], Any] | None]] = {}  # its name, the whole size, the normal form
 
 
 class AttributeReader(dict[bytes, tuple[str, Any]]):
@@ -102,22 +105,38 @@ class AttributeReader(dict[bytes, tuple[str, Any]]):
     """
 
     def __missing__(self, serialized: bytes) -> tuple[str, Any]:
-        # Ids differ from record to record, and parsing each would be half the cost of the decoder.
-        at = serialized[1] + 2 if len(serialized) > 1 else 0
-        name = _NAME_OF_TEXT_KEY.get(serialized[:at])
-        if name and serialized[at : at + 4] == _SHORT_TEXT_HEADS.get(len(serialized) - at):
-            found = name, serialized[at + 4 :].decode()
-        else:
-            found = _read(KeyValue.FromString(serialized))
+        size = len(serialized)
+        at = serialized[1] + 6 if size > 1 else 0
+        name, known_size, normal_form = _HEADS.get(serialized[:at], _NO_HEAD)
+        try:
+            if size == known_size:
+                text = serialized[at:].decode()
+                found = name, normal_form(text) if normal_form else text
+            else:
+                found = _read(serialized)
+        except InvalidInput as error:
+            found = PROBLEM, str(error)
         self[serialized] = found
         return found
 
 
-def _read(attribute: KeyValue) -> tuple[str, Any]:
-    known = _READERS.get(attribute.key)
-    if known is None or (value := read_value(attribute.value)) is None:
-        return IGNORED, None
+def _read(serialized: bytes) -> tuple[str, Any]:
+    attribute = KeyValue.FromString(serialized)
+    key = attribute.key
+    if key not in _READERS or (value := read_value(attribute.value)) is None:
+        return _NOTHING
+    name, reader = _READERS[key]
+    if reader is _text and type(value) is str:
+        if not value and name == "message_id":
+            return _NOTHING
+        if len(serialized) - len(key) - 2 <= _SHORT_BYTES and value and serialized == _serialized(key, value):
+            _HEADS[serialized[: len(key) + 6]] = name, len(serialized), NORMAL_FORMS.get(name)
     try:
-        return known[0], known[1](value)
+        value = reader(value)
     except InvalidInput as error:
-        return PROBLEM, f"{attribute.key} {error}"
+        raise InvalidInput(f"{key} {error}") from None
+    return name, NORMAL_FORMS[name](value) if name in NORMAL_FORMS else value
+
+
+def _serialized(key: str, text: str) -> bytes:
+    return KeyValue(key=key, value=AnyValue(string_value=text)).SerializeToString()

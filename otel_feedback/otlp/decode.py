@@ -10,10 +10,10 @@ from otel_feedback.model import validation
 from otel_feedback.model.entry import UNDATED, Action, Derived, Entry, Review, content_of, deletion, digest
 from otel_feedback.model.ids import uuid_text
 from otel_feedback.model.limits import MAX_RECORD_BYTES
-from otel_feedback.model.record import CONTEXT_FIELDS, Context, Feedback
-from otel_feedback.model.times import NS_PER_MS, from_ms
+from otel_feedback.model.record import CONTEXT_FIELDS, FIELDS, Context, Feedback
+from otel_feedback.model.times import NS_PER_MS
 from otel_feedback.otlp import wire
-from otel_feedback.otlp.attributes import IGNORED, PROBLEM, AttributeReader
+from otel_feedback.otlp.attributes import NAMES, PROBLEM, AttributeReader
 from otel_feedback.otlp.request import Refusals, read_outline
 from otel_feedback.otlp.values import read_attributes
 from otel_feedback.otlp.views import view
@@ -30,6 +30,8 @@ _Log = view(
 _EVENTS = frozenset((wire.FEEDBACK_EVENT, wire.DELETION_EVENT))
 _EVENT_NAME, _OLDER_EVENT_NAME = wire.EVENT_NAME_ATTRIBUTES
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
+_EXTRAS = NAMES - {*FIELDS, wire.VERSION, wire.ACTION}  # most records have none of these
+_NO_EXTRAS: dict[str, Any] = {}
 _DERIVABLE = frozenset((*CONTEXT_FIELDS, "trace_id", "span_id"))
 # Attribute names and derived context make a record larger on the wire than it was as JSON.
 _MAX_LOG_BYTES = MAX_RECORD_BYTES + MAX_RECORD_BYTES // 8
@@ -48,8 +50,7 @@ def decode_logs(body: bytes, arrival_unix_nano: int) -> tuple[list[Entry], Refus
                     if event and event not in _EVENTS:
                         continue
                     fields = dict(map(read, log.attributes[:]))
-                    current, older = fields.pop(_EVENT_NAME, None), fields.pop(_OLDER_EVENT_NAME, None)
-                    event = event or current or older
+                    event = event or fields.get(_EVENT_NAME) or fields.get(_OLDER_EVENT_NAME)
                     if event in _EVENTS:
                         validation.check_size(len(serialized), _MAX_LOG_BYTES)
                         entries.append(_read_entry(event, log, fields, relay, arrival_unix_nano))
@@ -78,13 +79,10 @@ def _read_relay(serialized: bytes) -> Context:
 
 
 def _read_entry(event: str, log: Any, fields: dict[str, Any], relay: Context, arrival: int) -> Entry:
-    take = fields.pop
-    take(IGNORED, None)
-    if PROBLEM in fields:
-        raise InvalidInput(fields[PROBLEM])
+    extras = _NO_EXTRAS if _EXTRAS.isdisjoint(fields) else _take_extras(fields)
     time = log.time or log.observed_time
-    version = take(wire.VERSION, time)
-    action: Action = "delete" if event == wire.DELETION_EVENT else take(wire.ACTION, "create")
+    version = fields.pop(wire.VERSION, time)
+    action: Action = "delete" if event == wire.DELETION_EVENT else fields.pop(wire.ACTION, "create")
     has_id = "feedback_id" in fields
     if action != "create":
         if version == UNDATED:
@@ -92,53 +90,56 @@ def _read_entry(event: str, log: Any, fields: dict[str, Any], relay: Context, ar
         if not has_id:
             raise InvalidInput(f"a replace or deletion needs {wire.ID}")
         if action == "delete":
-            validation.check_id(fields["feedback_id"], "feedbackId")
             return deletion(fields["feedback_id"], version)
-    elif not has_id and not time:
-        raise InvalidInput(f"feedback needs {wire.ID} or a time, so that a resend can be recognised")
+    elif not has_id:
+        if not time:
+            raise InvalidInput(f"feedback needs {wire.ID} or a time, so that a resend can be recognised")
+        fields["feedback_id"] = "-"
+    if "feedback_type" not in fields:
+        raise InvalidInput(f"{wire.ATTRIBUTE_OF_FIELD['feedback_type']} is missing")
+    if "value" not in fields:
+        raise InvalidInput(f"the value is missing: set {wire.SCORE}, {wire.TEXT} or {wire.LABEL}")
+    fields["timestamp"] = validation.timestamp_at((time or arrival) // NS_PER_MS)
+    sent = Feedback(**fields)
+    # An id given as an attribute wins: a stock logger stamps each record with whichever span is active.
+    trace_id, span_id = log.trace_id, log.span_id
+    if len(span_id) == 8 and span_id != _NO_SPAN and sent.span_id is None and not (sent.trace_id and trace_id):
+        sent.span_id = span_id.hex()
+    if len(trace_id) == 16 and trace_id != _NO_TRACE and sent.trace_id is None:
+        sent.trace_id = trace_id.hex()
 
-    provided = take(wire.CONTEXT_MODE, None) == "provided"
-    status, review_version = take(wire.REVIEW_STATUS, None), take(wire.REVIEW_VERSION, version)
-    derived_keys, derived_version = take(wire.DERIVED, None), take(wire.DERIVED_VERSION, 0)
-    link = take(wire.DERIVED_LINK, "linked")
-    sent = _read_sent(log, fields, time or arrival)
-    entry = Entry(sent.feedback_id, version, action, sent, provided)
-    if status:
-        entry.review = Review(review_version, status)
-    if derived_keys is not None:
-        entry.derived = Derived(_take_derived(sent, derived_keys), derived_version, link, imported=True)
-    if relay and not provided and (entry.derived or not relay.keys() <= fields.keys()):
-        entry.relay = {name: text for name, text in relay.items() if getattr(sent, name) is None} or None
+    entry = Entry(sent.feedback_id, version, action, sent)
+    if extras:
+        _add_state(entry, sent, extras)
+    if not entry.provided:
+        for name in relay:
+            if getattr(sent, name) is None:
+                entry.relay = (entry.relay or {}) | {name: relay[name]}
     if not has_id:
         content = digest((content_of(sent, "feedback_id"), time))
         entry.id = sent.feedback_id = uuid_text(content, 5)
     return entry
 
 
-def _read_sent(log: Any, fields: dict[str, Any], time: int) -> Feedback:
-    take = fields.pop
-    value = take(wire.SCORE, take(wire.TEXT, take(wire.LABEL, None)))
-    if "feedback_type" not in fields:
-        raise InvalidInput(f"{wire.ATTRIBUTE_OF_FIELD['feedback_type']} is missing")
-    if value is None:
-        raise InvalidInput(f"the value is missing: set {wire.SCORE}, {wire.TEXT} or {wire.LABEL}")
-    response_id = take(wire.RESPONSE_ID, None)
-    fields.setdefault("feedback_id", "-")
-    sent = Feedback(timestamp=from_ms(time // NS_PER_MS), value=value, **fields)
-    sent.message_id = sent.message_id or response_id or None
-    if sent.trace_id is not None or sent.span_id is not None:
-        validation.normalize_target(sent)
-    # An id given as an attribute wins: a stock logger stamps each record with whichever span is active.
-    if sent.trace_id is None:
-        trace_id = log.trace_id
-        if len(trace_id) == 16 and trace_id != _NO_TRACE:
-            sent.trace_id = trace_id.hex()
-    if sent.span_id is None and ("trace_id" not in fields or not log.trace_id):
-        span_id = log.span_id
-        if len(span_id) == 8 and span_id != _NO_SPAN:
-            sent.span_id = span_id.hex()
-    validation.normalize_content(sent)
-    return sent
+def _take_extras(fields: dict[str, Any]) -> dict[str, Any]:
+    """Take out what is no field of the record, after letting it stand in for those that are missing."""
+    extras = {name: fields.pop(name) for name in _EXTRAS.intersection(fields)}
+    if PROBLEM in extras:
+        raise InvalidInput(extras[PROBLEM])
+    if (text := extras.get(wire.TEXT, extras.get(wire.LABEL))) is not None:
+        fields.setdefault("value", text)
+    if "message_id" not in fields and (response_id := extras.get(wire.RESPONSE_ID)):
+        fields["message_id"] = validation.check_id(response_id, "messageId")
+    return extras
+
+
+def _add_state(entry: Entry, sent: Feedback, extras: dict[str, Any]) -> None:
+    entry.provided = extras.get(wire.CONTEXT_MODE) == "provided"
+    if status := extras.get(wire.REVIEW_STATUS):
+        entry.review = Review(extras.get(wire.REVIEW_VERSION, entry.version), status)
+    if (keys := extras.get(wire.DERIVED)) is not None:
+        version, link = extras.get(wire.DERIVED_VERSION, 0), extras.get(wire.DERIVED_LINK, "linked")
+        entry.derived = Derived(_take_derived(sent, keys), version, link, imported=True)
 
 
 def _take_derived(sent: Feedback, keys: list[str]) -> Context:

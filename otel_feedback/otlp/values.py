@@ -8,15 +8,15 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 
 def read_value(value: AnyValue) -> Any:
-    if text := value.string_value:  # the usual case, and quicker than asking which it is
-        return text
+    if plain := value.string_value or value.int_value:  # the usual cases, and quicker than asking which it is
+        return plain
     match kind := value.WhichOneof("value"):
+        case "kvlist_value":
+            return read_attributes(value.kvlist_value.values)
         case "string_value" | "int_value" | "double_value" | "bool_value":
             return getattr(value, kind)
         case "array_value":
             return [read_value(item) for item in value.array_value.values[:]]
-        case "kvlist_value":
-            return read_attributes(value.kvlist_value.values)
         case "bytes_value":
             return base64.b64encode(value.bytes_value).decode()
     return None
