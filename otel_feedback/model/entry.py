@@ -67,22 +67,29 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
             return None
         return self.sent.message_id or (self.derived.context.get("message_id") if self.derived else None)
 
-    def record(self) -> Feedback:
-        """The record as users see it. A deletion has none."""
-        sent, derived, review = self.sent, self.derived, self.current_review
+    @property
+    def link_status(self) -> LinkStatus:
+        if self.derived:
+            return self.derived.link
+        return "pending" if (sent := self.sent) and (sent.trace_id or sent.message_id) else "none"
+
+    def filled(self) -> Feedback:
+        """What was sent, with its review and the context added since; `sent` itself if there is neither."""
+        sent = self.sent
         if sent is None:
             raise LookupError(f"feedback {self.id!r} is deleted")
-        filled = self.relay or {}
-        if derived:
-            link, filled = derived.link, filled | derived.context
-        else:
-            link = "pending" if sent.trace_id or sent.message_id else "none"
-        updated = review.version if review else self.version
-        record = replace(sent, **filled)
-        record.source, record.link_status = sent.feedback_source, link
-        record.review_status = review.status if review else "needs-review"
-        record.updated_at = from_ms(updated // NS_PER_MS) if updated else sent.timestamp
-        return record
+        if not (self.relay or self.derived or self.review):
+            return sent
+        filled = replace(sent, **(self.relay or {}) | (self.derived.context if self.derived else {}))
+        if review := self.current_review:
+            filled.review_status = review.status
+        return filled
+
+    def record(self) -> Feedback:
+        """The record as users see it. A deletion has none."""
+        filled, updated = self.filled(), (self.current_review or self).version
+        updated_at = from_ms(updated // NS_PER_MS) if updated else filled.timestamp
+        return replace(filled, source=filled.feedback_source, link_status=self.link_status, updated_at=updated_at)
 
 
 def deletion(feedback_id: str, version: int, *, expired: bool = False) -> Entry:

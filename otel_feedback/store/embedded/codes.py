@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,11 +40,14 @@ class CodeBook:
 
     def assign(self, column: str, texts: Sequence[str | None]) -> Codes:
         """The code of each text, giving out small ones while they last."""
+        if texts[0] == texts[-1] and texts.count(texts[0]) == len(texts):
+            return np.full(len(texts), self._assign_one(column, texts[0]))
         if len(self._small[column]) < _SMALL_CODES:
-            return np.fromiter(map(cache(partial(self._assign_one, column)), texts), np.int64, len(texts))
+            code_of = {text: self._assign_one(column, text) for text in dict.fromkeys(texts)}
+            return np.fromiter(map(code_of.__getitem__, texts), np.int64, len(texts))
         # Such a column mostly holds ids, which are quicker to hash in bulk than to remember.
-        present = [text for text in texts if text is not None]
-        hashes = (np.fromiter(self.hash.digests(present), np.uint64, len(present)) >> 1).astype(np.int64)
+        present: Any = texts if all(texts) else [text for text in texts if text is not None]
+        hashes = self.hashes(present)
         if column not in self._full:
             self._full[column] = np.array(sorted(self._small[column].items())).T.copy()
         known, small = self._full[column]
@@ -53,6 +56,9 @@ class CodeBook:
         is_set = slice(None) if len(present) == len(texts) else np.array([text is not None for text in texts])
         codes[is_set] = np.where(known[at] == hashes, small[at], hashes | LARGE)
         return codes
+
+    def hashes(self, texts: Sequence[str]) -> Codes:
+        return (np.fromiter(self.hash.digests(texts), np.uint64, len(texts)) >> 1).astype(np.int64)
 
     def knows_all(self, column: str) -> bool:
         return len(self._texts[column]) == len(self._small[column]) < _SMALL_CODES

@@ -1,7 +1,6 @@
 """The DuckDB index: a coded copy of live feedback, which follows the change feed and can always be rebuilt."""
 
 import math
-from collections.abc import Sequence
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -10,18 +9,19 @@ import duckdb
 import numpy as np
 
 from otel_feedback.model.limits import MAX_QUERY_S
-from otel_feedback.store.embedded.codes import LARGE, CodeBook
+from otel_feedback.store.embedded.codes import LARGE, UNSET, CodeBook
 from otel_feedback.store.embedded.columns import BAGS, CODED_COLUMNS, Columns, to_columns
-from otel_feedback.store.embedded.reader import Row, SqliteReader
+from otel_feedback.store.embedded.reader import SqliteReader
 from otel_feedback.store.embedded.recent import RecentChanges
 
 STEP_ROWS = 8192
 _BOOKS = (*CODED_COLUMNS, *BAGS)
 
-_TABLES = f"""
+# A coded column joins `feedback` with its first value, since DuckDB pays for each one at every checkpoint.
+_TABLES = """
 CREATE TABLE feedback (
     tenant BIGINT NOT NULL, ref BIGINT NOT NULL, seq BIGINT NOT NULL, ts BIGINT NOT NULL, number DOUBLE,
-    {", ".join(f"{name} BIGINT NOT NULL DEFAULT 0" for name in _BOOKS)}
+    feedback_type BIGINT NOT NULL
 );
 CREATE TABLE members (kind BIGINT NOT NULL, bag BIGINT NOT NULL, key BIGINT NOT NULL, code BIGINT NOT NULL);
 CREATE TABLE codes (book BIGINT, hash BIGINT, code BIGINT);
@@ -65,12 +65,13 @@ class Index:
 
     def _load(self, secret: bytes) -> None:
         self.db.execute(f"SET max_execution_time = {MAX_QUERY_S * 1000}")
-        fingerprint = CodeBook(secret, ()).hash(_TABLES)
+        fingerprint = CodeBook(secret, ()).hash(f"{_TABLES} {_BOOKS}")
         if not self.db.execute("SHOW TABLES").fetchall():
             self.db.execute(f"BEGIN; {_TABLES} INSERT INTO origin VALUES ({fingerprint}); COMMIT")
         if self.db.execute("FROM origin").fetchall() != [(fingerprint,)]:
             raise StaleIndex
         self.book = CodeBook(secret, ((_BOOKS[row[0]], *row[1:]) for row in self.db.execute("FROM codes").fetchall()))
+        self.columns = {column[0] for column in self.db.execute("FROM feedback LIMIT 0").description}
         self._positions = {row[0]: Position(*row[1:]) for row in self.db.execute("FROM positions").fetchall()}
 
     def allow_memory(self, limit: str) -> None:
@@ -108,9 +109,15 @@ class Index:
         seq, last_slot = max(map(attrgetter("seq"), rows)), max(map(attrgetter("slot"), rows))
         new = Position(seq, max(old.last_slot, last_slot), reader.purged())
         self.mid_step = True
+        live = [row for row in rows if row.entry.sent]
+        feedback, members = to_columns(live, self.book) if live else ({}, {})
+        for name in feedback.keys() - self.columns:
+            self.db.execute(f"ALTER TABLE feedback ADD COLUMN {name} BIGINT DEFAULT {UNSET}")
+            self.columns.add(name)
         self.db.begin()
         self._remove(tenant, [row.slot for row in rows if row.slot <= old.last_slot])
-        self._add(tenant, [row for row in rows if row.entry.sent])
+        if live:
+            self._add(tenant, feedback, members)
         if tenant in self._positions:
             values = f"seq = {new.seq}, last_slot = {new.last_slot}, purged = {new.purged}"
             self.db.execute(f"UPDATE positions SET {values} WHERE tenant = {tenant}")
@@ -129,11 +136,8 @@ class Index:
             )
             self.db.unregister("staged")
 
-    def _add(self, tenant: int, rows: Sequence[Row]) -> None:
-        if not rows:
-            return
-        feedback, members = to_columns(rows, self.book)
-        self._insert("feedback", feedback | {"tenant": np.full(len(rows), tenant, np.int64)})
+    def _add(self, tenant: int, feedback: Columns, members: Columns) -> None:
+        self._insert("feedback", feedback | {"tenant": np.full_like(feedback["ref"], tenant)})
         self._widen_ranges(tenant, feedback)
         if members:
             self._insert("members", members)

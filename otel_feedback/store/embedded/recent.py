@@ -1,6 +1,8 @@
 """Changes that were just committed, kept until the index takes them so that it need not read them back."""
 
 import threading
+from bisect import bisect_right
+from operator import attrgetter
 
 from otel_feedback.model.limits import MIB
 from otel_feedback.store.embedded.reader import Row
@@ -27,9 +29,10 @@ class RecentChanges:
         """The latest change of each record from just past `after` up to `head`. Empty unless none is missing."""
         with self._lock:
             held, size_bytes = self._rows.pop(tenant, []), self._bytes.pop(tenant, 0)
-            if later := [row for row in held if row.seq > head]:
+            start, end = (bisect_right(held, seq, key=attrgetter("seq")) for seq in (after, head))
+            if later := held[end:]:
                 self._rows[tenant], self._bytes[tenant] = later, size_bytes * len(later) // len(held)
-        rows = [row for row in held if after < row.seq <= head]
+        rows = held[start:end]
         if not rows or rows[-1].seq - after != len(rows):
             return []
         return list({row.slot: row for row in rows}.values())

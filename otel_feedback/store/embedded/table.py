@@ -12,6 +12,7 @@ from otel_feedback.model.filters import text_of
 from otel_feedback.model.limits import MAX_QUERY_S
 from otel_feedback.model.record import Feedback, as_text
 from otel_feedback.store.base import Dialect, Dimension
+from otel_feedback.store.embedded.codes import UNSET
 from otel_feedback.store.embedded.columns import BAGS, TAG_KEY
 from otel_feedback.store.embedded.index import Index
 from otel_feedback.store.embedded.reader import Row, SqliteReader
@@ -37,7 +38,8 @@ class IndexTable:
 
     def equals(self, field: str, texts: Sequence[str | None]) -> str:
         codes = [str(self._book.find(field, text)) for text in texts]
-        return f"{field} = {codes[0]}" if len(codes) == 1 else f"{field} IN ({','.join(codes)})"
+        column = self._column(field)
+        return f"{column} = {codes[0]}" if len(codes) == 1 else f"{column} IN ({','.join(codes)})"
 
     def has_tag(self, tag: str) -> str:
         return self._holds(Dimension("tags"), tag)
@@ -55,10 +57,11 @@ class IndexTable:
         return f"ref IN (SELECT slot FROM {self._searches[folded]})"
 
     def group_key(self, dimension: Dimension, alias: str) -> tuple[str, str]:
+        column = self._column(dimension.field)
         if dimension.field not in BAGS:
-            return dimension.field, ""
+            return column, ""
         members = f"(SELECT bag, code FROM {self._members(dimension)})"
-        return f"{alias}.code", f"LEFT JOIN {members} AS {alias} ON {alias}.bag = {dimension.field}"
+        return f"{alias}.code", f"LEFT JOIN {members} AS {alias} ON {alias}.bag = {column}"
 
     def witness(self, dimensions: Sequence[Dimension]) -> str:
         known = all(field not in BAGS and self._book.knows_all(field) for field, _ in dimensions)
@@ -101,6 +104,9 @@ class IndexTable:
         for name in self._searches.values():
             self._db.unregister(name)
 
+    def _column(self, field: str) -> str:
+        return field if field in self._index.columns else f"{UNSET}::BIGINT"
+
     def _label(self, dimension: Dimension, key: int | None, record: Feedback) -> str | None:
         if dimension.field == "tags":
             return next((tag for tag in record.tags or () if self._book.hash(tag) == key), None)
@@ -110,7 +116,7 @@ class IndexTable:
 
     def _holds(self, dimension: Dimension, text: str | None) -> str:
         value = "" if text is None else f"AND code = {self._book.hash(text)}"
-        return f"{dimension.field} IN (SELECT bag FROM {self._members(dimension)} {value})"
+        return f"{self._column(dimension.field)} IN (SELECT bag FROM {self._members(dimension)} {value})"
 
     def _members(self, dimension: Dimension) -> str:
         key = TAG_KEY if dimension.key is None else self._book.hash(dimension.key)
