@@ -65,7 +65,7 @@ def cast_vote(core: Core, tenant: str, grant: Grant, ballot: Ballot) -> OwnVote:
             write = deletion(vote_id, version)
         else:
             write = Entry(vote_id, version, "replace", replace(sent, timestamp=from_ms(version // NS_PER_MS)))
-        return apply_writes(core, tx, [admit(core, write)], stored).get(vote_id, old)
+        return apply_writes(core, tx, [admit(core, write)], stored).changed.get(vote_id, old)
 
     standing = core.store.write(tenant, work)
     core.activity.accept(tenant, "feedback", 1)

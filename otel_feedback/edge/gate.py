@@ -22,7 +22,7 @@ class Gate:
     """Reads and writes have their own threads, so that slow queries never hold up a vote."""
 
     def __init__(self) -> None:
-        self._writers = ThreadPoolExecutor(32, "write")
+        self._writers = ThreadPoolExecutor(128, "write")  # so many can share a commit
         self._readers = ThreadPoolExecutor(32, "read")
         self._lock = threading.Lock()
         self._held_bytes = 0

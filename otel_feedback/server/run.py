@@ -68,12 +68,13 @@ def serve(settings: Settings, config: Config) -> None:
 
 def _prepare_process() -> None:
     os.umask(0o077)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's pool would spin at start-up, and is never used
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with suppress(ValueError, OSError):  # the usual 1,024 would allow few connections
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("otel_feedback").setLevel(logging.INFO)
-    sys.setswitchinterval(0.001)  # a thread that returns from SQLite gets the GIL back soon
+    sys.setswitchinterval(0.0001)  # a thread that returns from SQLite gets the GIL back soon
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)  # batches make many objects and few cycles
 

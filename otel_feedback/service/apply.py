@@ -1,6 +1,7 @@
 """The steps by which any write changes the stored state. Each runs inside a transaction and can be repeated."""
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 from otel_feedback.model.entry import UNDATED, Entry, deletion, merge
 from otel_feedback.model.limits import MAX_VERSION_LEAD_NS
@@ -12,31 +13,28 @@ from otel_feedback.store.base import Transaction
 TOO_OLD = "the feedback is older than what retention has already pruned here, so it could be a replay of deleted data"
 
 
-def apply_writes(
-    core: Core,
-    tx: Transaction,
-    writes: Sequence[Entry],
-    stored: dict[str, Entry] | None = None,
-    too_old: list[Entry] | None = None,
-) -> dict[str, Entry]:
-    """Merge, rehydrate and store; returns the entries that changed. Pass `stored` if it was read already.
+class Applied(NamedTuple):
+    changed: dict[str, Entry]
+    too_old: set[int]  # the places among the writes of feedback that was left out for the reason TOO_OLD
 
-    `too_old` is set to the feedback that was left out for the reason TOO_OLD.
-    """
+
+def apply_writes(
+    core: Core, tx: Transaction, writes: Sequence[Entry], stored: dict[str, Entry] | None = None
+) -> Applied:
+    """Merge, rehydrate and store. Pass `stored` if it was read already."""
     if stored is None:
         stored = tx.get([write.id for write in writes])
-    markers = Markers(tx, core.store.secret)
+    markers, too_old = Markers(tx, core.store.secret), set()
     if floor := markers.floor:
-        below = {id(write) for write in writes if UNDATED < write.version < floor and write.id not in stored}
-        if too_old is not None:
-            too_old[:] = [write for write in writes if id(write) in below and write.sent]
-        writes = [write for write in writes if id(write) not in below]
+        below = {at for at, write in enumerate(writes) if UNDATED < write.version < floor and write.id not in stored}
+        too_old = {at for at in below if writes[at].sent}
+        writes = [write for at, write in enumerate(writes) if at not in below]
     merged: dict[str, Entry] = {}
     for write, discarded in zip(writes, markers.covering(writes), strict=True):
         if not discarded:
             merged[write.id] = merge(merged.get(write.id) or stored.get(write.id), write)
     changed = [entry for entry in merged.values() if entry is not stored.get(entry.id)]
-    return _store(tx, markers, link(tx, core.conventions, changed))
+    return Applied(_store(tx, markers, link(tx, core.conventions, changed)), too_old)
 
 
 def relink(core: Core, tx: Transaction, entries: Sequence[Entry]) -> dict[str, Entry]:

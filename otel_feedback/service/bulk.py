@@ -16,7 +16,6 @@ _RELINKED_AT_ONCE = 500  # votes wait behind a batch, and each record may mean d
 def import_records(core: Core, tenant: str, request: ImportRequest) -> Imported:
     """An exported line merges by its versions. A plain record is a create, which leaves a known id as it is."""
     writes: dict[int, Entry] = {}
-    too_old: list[Entry] = []
     rejected, now = [], core.now_ns()
     for index, line in enumerate(request.records):
         try:
@@ -24,18 +23,19 @@ def import_records(core: Core, tenant: str, request: ImportRequest) -> Imported:
         except InvalidInput as error:
             rejected.append(Rejected(index, error.field, str(error)))
 
-    def work(tx: Transaction) -> int:
+    def work(tx: Transaction) -> tuple[int, list[int]]:
         stored = tx.get([entry.id for entry in writes.values()])
         known, kept = set(stored), []
         for index, entry in writes.items():
             if request.records[index].get(STATE) is not None or entry.id not in known:
                 known.add(entry.id)
-                kept.append(entry)
-        return len(apply_writes(core, tx, kept, stored, too_old))
+                kept.append(index)
+        applied = apply_writes(core, tx, [writes[index] for index in kept], stored)
+        return len(applied.changed), [kept[at] for at in applied.too_old]
 
-    changed = core.store.write(tenant, work) if writes else 0
-    left_out, accepted = set(map(id, too_old)), len(writes) - len(too_old)
-    rejected += (Rejected(index, "timestamp", TOO_OLD) for index, entry in writes.items() if id(entry) in left_out)
+    changed, too_old = core.store.write(tenant, work) if writes else (0, [])
+    accepted = len(writes) - len(too_old)
+    rejected += (Rejected(index, "timestamp", TOO_OLD) for index in too_old)
     core.activity.accept(tenant, "feedback", accepted)
     return Imported(changed, accepted - changed, sorted(rejected, key=lambda refusal: refusal.index))
 

@@ -8,6 +8,8 @@ from functools import partial
 
 from otel_feedback.context.conventions import Conventions
 from otel_feedback.errors import Unavailable
+from otel_feedback.grouping import Groups
+from otel_feedback.model.entry import Entry
 from otel_feedback.model.validation import TypeRule
 from otel_feedback.service.activity import Activity
 from otel_feedback.service.policy import Retention
@@ -26,6 +28,7 @@ class Core:
     retention: Retention = field(default_factory=Retention)
     redactor: Redactor | None = None
     stopping: threading.Event = field(default_factory=threading.Event)
+    receiving: dict[str, Groups[list[Entry], int]] = field(default_factory=dict, init=False)  # by tenant
 
     def __post_init__(self) -> None:
         from otel_feedback.service.settling import settle  # which imports this module

@@ -1,13 +1,18 @@
 """Taking in OTLP. When these functions return, all that they did not refuse is on disk."""
 
 import threading
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from itertools import accumulate, chain
 
 from msgspec.structs import replace
 
 from otel_feedback.context.rehydrate import Trace
 from otel_feedback.errors import InvalidInput
+from otel_feedback.grouping import Groups
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.limits import MAX_VERSION_LEAD_NS
 from otel_feedback.model.spans import TraceChunk
@@ -45,14 +50,22 @@ def receive_entries(core: Core, tenant: str, entries: Sequence[Entry]) -> Refusa
             accepted.append(admit_versioned(core, entry, now))
         except InvalidInput as error:
             refusals.add(error)
-    too_old: list[Entry] = []
-    if accepted:
-        core.store.write(tenant, lambda tx: apply.apply_writes(core, tx, accepted, too_old=too_old))
+    if tenant not in core.receiving:
+        core.receiving.setdefault(tenant, Groups(partial(_write_together, core, tenant)))
+    too_old = core.receiving[tenant].join(accepted) if accepted else 0
     if too_old:
-        refusals.add(apply.TOO_OLD, len(too_old))
-    core.activity.accept(tenant, "feedback", len(accepted) - len(too_old))
+        refusals.add(apply.TOO_OLD, too_old)
+    core.activity.accept(tenant, "feedback", len(accepted) - too_old)
     core.activity.refuse_all(tenant, "feedback", refusals)
     return refusals
+
+
+def _write_together(core: Core, tenant: str, requests: list[list[Entry]]) -> list[int]:
+    """Order plays no part in a merge, so requests that wait together share their lookups. Counts each one's too old."""
+    writes, ends = [*chain(*requests)], [*accumulate(map(len, requests))]
+    too_old = core.store.write(tenant, lambda tx: apply.apply_writes(core, tx, writes).too_old)
+    counts = Counter(bisect_right(ends, at) for at in too_old)
+    return [counts[request] for request in range(len(requests))]
 
 
 def admit_versioned(core: Core, entry: Entry, now_ns: int) -> Entry:

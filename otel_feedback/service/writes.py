@@ -56,7 +56,7 @@ def put(core: Core, tenant: str, feedback_id: str, request: WriteRequest) -> Wri
             if old.sent == entry.sent and "reviewStatus" not in request.feedback:
                 review = old.current_review  # nothing changed, so there is nothing to review again
         write = replace(entry, action="replace", version=version, review=review and Review(version, review.status))
-        return apply_writes(core, tx, [write], stored).get(entry.id, write)
+        return apply_writes(core, tx, [write], stored).changed.get(entry.id, write)
 
     written = core.store.write(tenant, work)
     core.activity.accept(tenant, "feedback", 1)
@@ -96,7 +96,7 @@ def _create(core: Core, tenant: str, entries: Sequence[Entry]) -> list[Written]:
     def work(tx: Transaction) -> dict[str, Entry]:
         stored = tx.get([entry.id for entry in entries])
         new = {entry.id: entry for entry in reversed(entries) if entry.id not in stored}
-        return stored | apply_writes(core, tx, [*reversed(new.values())], stored)
+        return stored | apply_writes(core, tx, [*reversed(new.values())], stored).changed
 
     current = core.store.write(tenant, work)
     core.activity.accept(tenant, "feedback", len(entries))

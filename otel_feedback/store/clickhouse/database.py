@@ -169,7 +169,7 @@ def _connect(address: Address) -> Client:
         username=address.user,
         password=address.password,
         settings=_SETTINGS,
-        pool_mgr=httputil.get_pool_manager(maxsize=72, ca_cert=address.options.ca_file),  # one for each thread
+        pool_mgr=httputil.get_pool_manager(maxsize=168, ca_cert=address.options.ca_file),  # one for each thread
         autogenerate_session_id=False,  # a session takes one query at a time
         connect_timeout=3,
         send_receive_timeout=MAX_QUERY_S + 15,

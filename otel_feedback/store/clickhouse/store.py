@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
 from otel_feedback.errors import ConfigError, Unavailable
+from otel_feedback.grouping import Groups
 from otel_feedback.periodic import run_periodically
 from otel_feedback.store.base import Settle, Table, Transaction
 from otel_feedback.store.clickhouse import schema
 from otel_feedback.store.clickhouse.address import Address
-from otel_feedback.store.clickhouse.batching import Batcher
 from otel_feedback.store.clickhouse.commit import commit
 from otel_feedback.store.clickhouse.database import Database
 from otel_feedback.store.clickhouse.expiry import set_ttls
@@ -39,7 +39,7 @@ class ClickHouseStore:
             opened.pop_all()
         self.settle_s = address.options.settle_ms / 1000
         self._settle: Settle = lambda tx, entries, chunks: None
-        self._batcher = Batcher(lambda tx: commit(tx, self._settle), address.options.batch_ms / 1000)
+        self._commits = Groups(self._commit_together, address.options.batch_ms / 1000)
         self.reconciler = Reconciler(self.db, self._begin, lambda *step: self._settle(*step))
         self._bounds: dict[str, Bounds] = {}
         self._closing = threading.Event()
@@ -69,7 +69,7 @@ class ClickHouseStore:
         if tx.doomed_traces:  # a lightweight delete may be slow, and votes must not wait for it
             commit(tx, self._settle)
         elif tx.has_writes():
-            self._batcher.commit(tx)
+            self._commits.join(tx, tenant)
         return result
 
     def expire_after(self, feedback_s: int | None, traces_s: int | None) -> None:
@@ -95,6 +95,14 @@ class ClickHouseStore:
         self._closing.set()
         self._thread.join()
         self.db.close()
+
+    def _commit_together(self, transactions: list[BufferedTransaction]) -> list[None]:
+        """Each insert makes a part that ClickHouse must merge, so writes that wait together share theirs."""
+        first, *others = transactions
+        for other in others:
+            first.absorb(other)
+        commit(first, self._settle)
+        return [None] * len(transactions)
 
     def _begin(self, tenant: str) -> BufferedTransaction:
         return BufferedTransaction(self.db, self.secret, tenant)

@@ -16,7 +16,7 @@ from otel_feedback.store.embedded.statements import EACH, as_list, insert_many
 _CAPACITIES = (24_000, 500_000)  # of the upper levels
 _LEVELS = range(len(_CAPACITIES) + 1)
 _KEY_SPACE = 1 << 63
-_SLICES = (1, 16)  # a move takes this part of a level's keys, which bounds how long a write can stall
+_SLICES = (4, 16)  # a move takes the part of a level that has waited longest, and so is fullest
 
 
 def lookup_tables(name: str) -> str:
@@ -62,7 +62,7 @@ class LookupWriter:
         self._tables = [f"{name}_{level}" for level in _LEVELS]
         # Estimates: they only decide when keys move, so a rollback or a deletion may leave them high.
         self._sizes = [db.execute(f"SELECT count(*) FROM {table}").get for table in self._tables[:-1]] + [0]
-        self._turn = 0
+        self._turns = [0] * len(_CAPACITIES)
 
     def add(self, keys_and_slots: Sequence[int]) -> None:
         """Add pairs, given end to end."""
@@ -80,12 +80,10 @@ class LookupWriter:
 
     def _move_down(self, level: int) -> None:
         upper, lower = self._tables[level : level + 2]
-        if (slices := _SLICES[level]) == 1:
-            part = ""
-        else:
-            self._turn += 1
-            start = self._turn % slices * (_KEY_SPACE // slices)
-            part = f"WHERE key BETWEEN {start} AND {start + _KEY_SPACE // slices - 1}"
+        self._turns[level] += 1
+        width = _KEY_SPACE // _SLICES[level]
+        start = self._turns[level] * width % _KEY_SPACE
+        part = f"WHERE key BETWEEN {start} AND {start + width - 1}"
         self._db.execute(f"INSERT OR IGNORE INTO {lower} SELECT * FROM {upper} {part}")
         self._sizes[level + 1] += self._db.changes()
         self._db.execute(f"DELETE FROM {upper} {part}")

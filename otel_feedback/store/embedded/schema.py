@@ -59,12 +59,13 @@ def open_for_writing(path: Path) -> apsw.Connection:
     except (apsw.NotADBError, apsw.CorruptError) as error:
         raise ConfigError(f"{path} is damaged or not an otel-feedback store ({error})") from None
     if is_new:
+        db.pragma("page_size", 8192)  # batches gain a fifth; larger pages would cost single votes more than that
         db.pragma("auto_vacuum", "incremental")
     db.pragma("journal_mode", "wal")
     db.pragma("synchronous", "full")
     db.pragma("fullfsync", True)
     db.pragma("secure_delete", True)
-    db.pragma("wal_autocheckpoint", 8000)
+    db.pragma("wal_autocheckpoint", 4000)
     db.pragma("journal_size_limit", 64 * MIB)  # a long read lets the log grow; this cuts it back
     if is_new:
         with db:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection, Mapping, Sequence
-from itertools import chain
+from itertools import chain, compress, count, repeat
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from otel_feedback.store.embedded.lookup import LookupWriter, pack_keys, unpack_
 from otel_feedback.store.embedded.reader import CHUNKS_BY_KEY, OWN_NOTES, PURGED, Row, SqliteReader
 from otel_feedback.store.embedded.recent import RecentChanges
 from otel_feedback.store.embedded.space import check_room_for_spans
-from otel_feedback.store.embedded.statements import EACH, as_list, insert_many
+from otel_feedback.store.embedded.statements import EACH, as_list, end_to_end, insert_many
 from otel_feedback.store.embedded.upgrade import backups_in
 
 _encode = msgspec.json.Encoder().encode
@@ -49,13 +49,13 @@ class SqliteTransaction(SqliteReader):
     def __init__(self, state: WriteState, tenant: str) -> None:
         super().__init__(state.db, state.secret, tenant)
         self._state = state
-        self._seen: dict[str, tuple[int, Entry]] = {}
+        self._seen: dict[str, Row] = {}
         self.changed: list[Row] = []
         self.changed_bytes = 0
 
     def by_keys(self, keys: list[int]) -> list[Row]:
         rows = super().by_keys(keys)
-        self._seen.update((row.entry.id, (row.slot, row.entry)) for row in rows)
+        self._seen.update((row.entry.id, row) for row in rows)
         return rows
 
     def put(self, entries: Sequence[Entry]) -> None:
@@ -63,42 +63,30 @@ class SqliteTransaction(SqliteReader):
             return
         sql = "SELECT (SELECT max(seq) FROM entries WHERE tenant = ?), (SELECT max(slot) FROM entries)"
         seq, last_slot = (found or 0 for found in self.db.execute(sql, (self.tenant,)).get)
-        now_ms, seen, changed = time.time_ns() // NS_PER_MS, self._seen, self.changed
-        rows: list[Any] = []
+        now_ms, seen, new_slots = time.time_ns() // NS_PER_MS, self._seen, count(last_slot + 1)
+        olds = list(map(seen.get, ids := [entry.id for entry in entries]))
+        slots = [old.slot if old else next(new_slots) for old in olds]
+        seqs, bodies = range(seq + 1, seq + 1 + len(entries)), list(map(_encode, entries))
+        rows = list(map(Row, seqs, repeat(now_ms), entries, slots))
+        keys, key_slots = self._keys_of(rows)
+        if replaced := [(old, row) for old, row in zip(olds, rows, strict=True) if old]:
+            had = self._vacate(replaced)
+            pairs = set(zip(keys, key_slots, strict=True))
+            self._state.entry_keys.remove([*had - pairs])
+            added = [*chain(*pairs - had)]
+        else:
+            added = end_to_end(keys, key_slots)
         comments: list[Any] = []
-        added: list[int] = []
-        removed: list[tuple[int, int]] = []
-        uncommented = []
-        for entry in entries:
-            keys = self._keys_of(entry)
-            if entry.id in seen:
-                slot, old = seen[entry.id]
-                old_keys = self._keys_of(old)
-                removed += [(key, slot) for key in old_keys if key not in keys]
-                keys = [key for key in keys if key not in old_keys]
-                if old.sent and old.sent.comment:
-                    uncommented.append(slot)
-                if old.sent is not entry.sent:
-                    self._state.needs_scrub = True
-                    if entry.sent is None:
-                        self._state.drop_backups()
-            else:
-                slot = last_slot = last_slot + 1
-            seq += 1
-            seen[entry.id] = slot, entry
-            changed.append(Row(seq, now_ms, entry, slot))
-            rows += slot, seq, entry.sent is None, _encode(entry)
-            if entry.sent and entry.sent.comment:
-                comments += slot, entry.sent.comment.casefold().encode()
-            for key in keys:
-                added += key, slot
-        if uncommented:
-            self.db.execute(f"DELETE FROM comments WHERE slot IN {EACH}", (as_list(uncommented),))
-        self.changed_bytes += sum(map(len, rows[3::4]))
-        insert_many(self.db, "entries (tenant, changed_ms, slot, seq, deleted, body)", (self.tenant, now_ms), rows)
+        for row in rows:
+            if (sent := row.entry.sent) and sent.comment:
+                comments += row.slot, sent.comment.casefold().encode()
+        values = end_to_end(slots, seqs, [entry.sent is None for entry in entries], bodies)
+        insert_many(self.db, "entries (tenant, changed_ms, slot, seq, deleted, body)", (self.tenant, now_ms), values)
         insert_many(self.db, "comments (tenant, slot, folded)", (self.tenant,), comments)
-        self._state.entry_keys.remove(removed)
         self._state.entry_keys.add(added)
+        seen.update(zip(ids, rows, strict=True))
+        self.changed += rows
+        self.changed_bytes += sum(map(len, bodies))
 
     def purge(self, deletions: Sequence[Change]) -> None:
         seqs = {change.entry.id: change.seq for change in deletions}
@@ -156,11 +144,26 @@ class SqliteTransaction(SqliteReader):
         self.db.execute(sql, values)
         self._state.needs_scrub |= bool(self.db.changes())
 
-    def _keys_of(self, entry: Entry) -> list[int]:
-        hashers = self.keys
-        keys = [hashers.id(entry.id)]
-        if trace_id := entry.trace_id:
-            keys.append(hashers.trace(trace_id))
-        if message_id := entry.message_id:
-            keys.append(hashers.message(message_id))
-        return keys
+    def _vacate(self, replaced: Sequence[tuple[Row, Row]]) -> set[tuple[int, int]]:
+        """Clear what the old rows leave behind, but for their keys, which it gives with their slots."""
+        if commented := [old.slot for old, _ in replaced if old.entry.sent and old.entry.sent.comment]:
+            self.db.execute(f"DELETE FROM comments WHERE slot IN {EACH}", (as_list(commented),))
+        sent_anew = [new.entry.sent for old, new in replaced if old.entry.sent is not new.entry.sent]
+        self._state.needs_scrub |= bool(sent_anew)
+        if None in sent_anew:
+            self._state.drop_backups()
+        return set(zip(*self._keys_of([old for old, _ in replaced]), strict=True))
+
+    def _keys_of(self, rows: Sequence[Row]) -> tuple[list[int], list[int]]:
+        """The keys by which the rows are found, and the slot of each."""
+        entries, slots = [row.entry for row in rows], [row.slot for row in rows]
+        keys: list[int] = []
+        key_slots: list[int] = []
+        for hasher, texts in (
+            (self.keys.id, [entry.id for entry in entries]),
+            (self.keys.trace, [entry.trace_id for entry in entries]),
+            (self.keys.message, [entry.message_id for entry in entries]),
+        ):
+            keys += hasher.many(filter(None, texts))
+            key_slots += compress(slots, texts)
+        return keys, key_slots

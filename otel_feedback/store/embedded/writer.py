@@ -1,6 +1,5 @@
 """One writer with group commit: writes that wait together share one sync."""
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import Any, TypeVar
 import apsw
 
 from otel_feedback.errors import Unavailable
+from otel_feedback.grouping import Groups
 from otel_feedback.store.embedded.transaction import SqliteTransaction, WriteState
 
 T = TypeVar("T")
@@ -27,7 +27,6 @@ def as_unavailable() -> Iterator[None]:
 class _Job:
     tenant: str
     work: Callable[[SqliteTransaction], Any]
-    done: bool = False
     result: Any = None
     error: BaseException | None = None
     tx: SqliteTransaction | None = None  # once its work has succeeded
@@ -38,25 +37,13 @@ class _Job:
 
 
 class Writer:
-    """There is no writing thread: the first caller to find the connection free commits for all who wait."""
-
     def __init__(self, state: WriteState) -> None:
         self.state = state
         self.failing = False  # the latest commit met a storage fault
-        self._turn = threading.Condition()
-        self._waiting: list[_Job] = []
-        self._busy = False
+        self._commits = Groups(self._commit)
 
     def write(self, tenant: str, work: Callable[[SqliteTransaction], T]) -> T:
-        job = _Job(tenant, work)
-        with self._turn:
-            self._waiting.append(job)
-            self._turn.wait_for(lambda: job.done or not self._busy)
-            jobs: list[_Job] = []
-            if not job.done:
-                self._busy, jobs, self._waiting = True, self._waiting, []
-        if jobs:
-            self._commit(jobs)
+        job = self._commits.join(_Job(tenant, work))
         if job.error:
             raise job.error
         result: T = job.result
@@ -65,34 +52,25 @@ class Writer:
     @contextmanager
     def exclusive(self) -> Iterator[WriteState]:
         """The connection, outside any transaction, for upkeep."""
-        with self._turn:
-            self._turn.wait_for(lambda: not self._busy)
-            self._busy = True
-        try:
-            with as_unavailable():
-                yield self.state
-        finally:
-            self._release([])
+        with self._commits.turn, as_unavailable():
+            yield self.state
 
-    def _commit(self, jobs: list[_Job]) -> None:
-        db = self.state.db
+    def _commit(self, jobs: list[_Job]) -> list[_Job]:
         try:
-            with as_unavailable(), db:
+            with as_unavailable(), self.state.db:
                 if len(jobs) == 1:  # a savepoint would only copy pages
                     jobs[0].run(self.state)
                 else:
                     for job in jobs:
                         self._run_apart(job)
-            self.failing = False
-            for job in jobs:
-                if job.tx and job.tx.changed and not job.error:
-                    self.state.recent.add(job.tenant, job.tx.changed, job.tx.changed_bytes)
-        except BaseException as error:
+        except Unavailable as error:
             self.failing |= isinstance(error.__cause__, apsw.Error)
-            for job in jobs:
-                job.error = error
-        finally:
-            self._release(jobs)
+            raise
+        self.failing = False
+        for job in jobs:
+            if job.tx and job.tx.changed and not job.error:
+                self.state.recent.add(job.tenant, job.tx.changed, job.tx.changed_bytes)
+        return jobs
 
     def _run_apart(self, job: _Job) -> None:
         try:
@@ -102,10 +80,3 @@ class Writer:
             raise  # SQLite may have rolled back the whole group
         except Exception as error:
             job.error = error
-
-    def _release(self, jobs: list[_Job]) -> None:
-        with self._turn:
-            for job in jobs:
-                job.done = True
-            self._busy = False
-            self._turn.notify_all()
