@@ -87,7 +87,7 @@ class _Scrape:
             yield "export_backlog", labels, status.backlog
             yield "export_parked", labels, status.parked
             yield "export_failing", labels, status.state != "ok"
-        yield "pending_links", own, core.store.query(tenant, lambda table: sql.count(table, _PENDING))
+        yield "pending_links", own, core.store.query(tenant, lambda t: sql.aggregate(t, _PENDING, ["count(*)"]))[0]
 
     def _of_server(self) -> Iterator[Sample]:
         yield "busy_total", {}, self._edge.gate.turned_away

@@ -33,10 +33,8 @@ def page(core: Core, tenant: str, conditions: Filter, request: PageRequest) -> P
         return Page(records, Pagination(total, request.page, size, offset + size < total), str(head))
 
     def scan(table: Table) -> Page:
-        head, total = table.reader.head(), sql.count(table, conditions)
-        found: Sequence[Change] = ()
-        if offset < total:
-            found = sql.by_time(table, conditions, newest_first=newest_first, offset=offset, limit=size)
+        head = table.reader.head()
+        total, found = sql.page(table, conditions, newest_first=newest_first, offset=offset, limit=size)
         return answer([change.entry.record() for change in found], total, head)
 
     key = next((c for c in conditions if isinstance(c, Equals) and c.field in _KEYED_FIELDS and all(c.texts)), None)

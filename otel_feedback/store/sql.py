@@ -1,17 +1,22 @@
 """Queries over a store's table, written once for every dialect."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from itertools import accumulate
+from operator import attrgetter
 from typing import Any, NamedTuple, assert_never
 
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model import filters
 from otel_feedback.model.filters import Condition, Filter
-from otel_feedback.model.limits import MAX_LABEL_CHARS
+from otel_feedback.model.limits import MAX_LABEL_CHARS, MAX_POINTS
 from otel_feedback.model.record import as_text
 from otel_feedback.model.times import iso_ms
 from otel_feedback.store.base import Change, Dimension, Table
 
+DEEP_ROWS = 5000
+_STRETCHES = 256
 _NUMERIC_DIMENSIONS = {"value": ("number", as_text), "timestamp": ("ts", iso_ms)}
 
 
@@ -25,10 +30,6 @@ def where(table: Table, conditions: Filter, *extra: str) -> str:
     return " AND ".join([table.scope, *(_condition(table, c) for c in conditions), *extra])
 
 
-def count(table: Table, conditions: Filter) -> int:
-    return int(aggregate(table, conditions, ["count(*)"])[0])
-
-
 def aggregate(table: Table, conditions: Filter, figures: Sequence[str], *extra: str) -> tuple[Any, ...]:
     [row] = table.rows(f"SELECT {', '.join(figures)} FROM {table.source} WHERE {where(table, conditions, *extra)}")
     return row
@@ -37,6 +38,36 @@ def aggregate(table: Table, conditions: Filter, figures: Sequence[str], *extra: 
 def by_time(table: Table, conditions: Filter, *, newest_first: bool, offset: int, limit: int) -> Sequence[Change]:
     direction = "DESC" if newest_first else "ASC"
     return _select(table, where(table, conditions), f"ts {direction}, ref {direction}", offset, limit)
+
+
+def page(
+    table: Table, conditions: Filter, *, newest_first: bool, offset: int, limit: int
+) -> tuple[int, Sequence[Change]]:
+    """The total, and `by_time`. Sorting is the costly part, so it is kept to a stretch of time that holds the page."""
+    total, first_ms, last_ms = aggregate(table, conditions, ["count(*)", "min(ts)", "max(ts)"])
+    if offset >= total:
+        return total, ()
+
+    def between(*ends_ms: int, skipped: int = 0) -> Sequence[Change]:
+        narrowed = (*conditions, filters.During(min(ends_ms), max(ends_ms)))
+        return by_time(table, narrowed, newest_first=newest_first, offset=offset - skipped, limit=limit)
+
+    if offset >= DEEP_ROWS:
+        width_ms = (last_ms - first_ms) // _STRETCHES + 1
+        rows = grouped(table, conditions, ["count(*)"], bucket_ms=width_ms, limit=MAX_POINTS)
+        rows.sort(key=attrgetter("bucket_ms"), reverse=newest_first)
+        before = [0, *accumulate(row.figures[0] for row in rows)]
+        start, end = bisect_right(before, offset) - 1, bisect_left(before, offset + limit)
+        starts_ms = [row.bucket_ms for row in rows[start:end]]
+        found = between(min(starts_ms), max(starts_ms) + width_ms - 1, skipped=before[start]) if starts_ms else ()
+        return total, found
+    # Records are seldom spread evenly, so the stretch is generous, and a guess that falls short is made good.
+    near_ms, far_ms = (last_ms, first_ms) if newest_first else (first_ms, last_ms)
+    if total > DEEP_ROWS:
+        guess_ms = near_ms + (far_ms - near_ms) * min(16 * (offset + limit), total) // total
+        if len(found := between(near_ms, guess_ms)) == limit:
+            return total, found
+    return total, between(near_ms, far_ms)
 
 
 def by_change(table: Table, conditions: Filter, *, after: int, limit: int) -> Sequence[Change]:

@@ -1,5 +1,8 @@
 """Pages, the encodings of filters, discovery and traces."""
 
+from otel_feedback.model.requests import PageRequest
+from otel_feedback.service import ingest, listing
+from otel_feedback.store import sql
 from tests.api.calls import NOON, fill, ids, refused_field
 from tests.support import wire
 
@@ -149,3 +152,15 @@ def test_a_trace_is_found_by_any_spelling_of_its_id(api):
         wire.ROOT_SPAN: None,
         wire.LLM_SPAN: wire.ROOT_SPAN,
     }
+
+
+def test_pages_are_the_same_however_their_stretch_of_time_is_found(core, monkeypatch):
+    monkeypatch.setattr(sql, "DEEP_ROWS", 7)
+    seconds = [1, 2, 2, 3, *[500] * 9, *range(501, 600), 10**6, 10**9, 10**9]  # clumps, ties and lone ends
+    rated = (wire.rating(f"f{n}", time_ns=second * 10**9) for n, second in enumerate(seconds))
+    ingest.receive_logs(core, "t", wire.logs(*rated))
+    for direction, size in ("ASC", 3), ("DESC", 5):
+        pages = [listing.page(core, "t", (), PageRequest(n, size, direction=direction)) for n in range(115 // size + 2)]
+        records = [record for page in pages for record in page.feedback]
+        assert [r.timestamp.timestamp() for r in records] == sorted(seconds, reverse=direction == "DESC")
+        assert {page.pagination.total for page in pages} == {len({r.feedback_id for r in records})}
