@@ -13,6 +13,8 @@ from otel_feedback.model.span_attributes import MESSAGE_ID, RESPONSE_ID, attribu
 from otel_feedback.model.spans import Span
 
 SpanT = TypeVar("SpanT", bound=Span, covariant=True)
+ReadResources = dict[int, tuple[object, Context, Context]]
+"""What each resource says, by its `id`. Traces that have the same resource objects may share one."""
 _RUNS = frozenset(("agent", "workflow_run", CHAIN))
 _ENTITY_FIELDS = ("entity_type", "entity_id", "entity_name", "entity_version_id")
 _PARENT_FIELDS = {name: f"parent_{name}" for name in _ENTITY_FIELDS}
@@ -34,12 +36,14 @@ class _Lineage(NamedTuple):
 class Trace(Generic[SpanT]):
     """A set of spans with distinct ids. Their order never matters, and each is read at most once."""
 
-    def __init__(self, spans: Iterable[SpanT], conventions: Conventions) -> None:
+    def __init__(
+        self, spans: Iterable[SpanT], conventions: Conventions, resources: ReadResources | None = None
+    ) -> None:
         self._conventions = conventions
         self.nodes = build_tree(spans, conventions.keys)
         self._lineages: dict[Node, _Lineage] = {}
         self._own_contexts: dict[Node, Context] = {}
-        self._resources: dict[int, tuple[object, Context, Context]] = {}
+        self._resources = {} if resources is None else resources
 
     @property
     def spans(self) -> list[SpanT]:

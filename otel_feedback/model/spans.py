@@ -15,6 +15,7 @@ class TraceChunk(msgspec.Struct, gc=False):
     start_unix_nano: int  # of its earliest span
     message_ids: tuple[str, ...] = ()
     thread_ids: tuple[str, ...] = ()
+    packed: bytes = b""  # `data` as the store keeps it, once `Store.pack` has set it
 
 
 class Span(Protocol):

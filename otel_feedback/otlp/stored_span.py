@@ -110,9 +110,12 @@ class StoredSpan:
         )
 
 
-def load_spans(data: bytes) -> list[StoredSpan]:
-    """The spans in a trace's concatenated chunks, by span id, whatever the chunks' order or repetition."""
-    resources: dict[bytes, _Attributes] = {}
+def load_spans(data: bytes, resources: dict[bytes, Mapping[str, Any]] | None = None) -> list[StoredSpan]:
+    """The spans in a trace's concatenated chunks, by span id, whatever the chunks' order or repetition.
+
+    Calls that share `resources` decode each one once.
+    """
+    resources = {} if resources is None else resources
     spans: dict[str, StoredSpan] = {}
     ranks: dict[str, tuple[int, bytes, bytes, bytes]] = {}
     for group in ExportRequest.FromString(data).resources[:]:

@@ -1,11 +1,12 @@
 """Joining feedback to its stored trace."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
 from otel_feedback.context.conventions import Conventions
-from otel_feedback.context.rehydrate import Trace
+from otel_feedback.context.rehydrate import ReadResources, Trace
 from otel_feedback.model.entry import Derived, Entry
 from otel_feedback.model.record import Feedback
 from otel_feedback.otlp.spans import StoredSpan, load_spans
@@ -22,8 +23,10 @@ def stored_traces(reader: Reader, conventions: Conventions, ids: Collection[str]
     """Those that are stored, decoded one at a time."""
     ordered = list(ids)
     for start in range(0, len(ordered), _TRACES_AT_ONCE):
+        decoded: dict[bytes, Mapping[str, Any]] = {}
+        read: ReadResources = {}
         for trace_id, data in reader.spans(ordered[start : start + _TRACES_AT_ONCE]).items():
-            yield trace_id, Trace(load_spans(data), conventions)
+            yield trace_id, Trace(load_spans(data, decoded), conventions, read)
 
 
 def link(reader: Reader, conventions: Conventions, entries: Sequence[Entry]) -> list[Entry]:

@@ -171,6 +171,9 @@ class Store(Protocol):
     def settle_with(self, settle: Settle) -> None:
         """A store whose writers can race calls this after its inserts, until nothing more changes."""
 
+    def pack(self, chunks: Sequence[TraceChunk]) -> None:
+        """Call before the write that adds them. It does the work that needs no transaction, so none waits for it."""
+
     def read(self, tenant: str) -> AbstractContextManager[Reader]: ...
 
     def query(self, tenant: str, work: Callable[[Table], T]) -> T:

@@ -1,12 +1,13 @@
 """A ClickHouse database, shared by any number of servers."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
 from otel_feedback.errors import ConfigError, Unavailable
 from otel_feedback.grouping import Groups
+from otel_feedback.model.spans import TraceChunk
 from otel_feedback.periodic import run_periodically
 from otel_feedback.store.base import Settle, Table, Transaction
 from otel_feedback.store.clickhouse import schema
@@ -48,6 +49,9 @@ class ClickHouseStore:
 
     def settle_with(self, settle: Settle) -> None:
         self._settle = settle
+
+    def pack(self, chunks: Sequence[TraceChunk]) -> None:
+        """ClickHouse compresses them."""
 
     @contextmanager
     def read(self, tenant: str) -> Iterator[ClickHouseReader]:

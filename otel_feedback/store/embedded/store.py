@@ -3,14 +3,16 @@
 import fcntl
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import apsw
+import zstandard
 
 from otel_feedback.errors import ConfigError
+from otel_feedback.model.spans import TraceChunk
 from otel_feedback.periodic import run_periodically
 from otel_feedback.store.base import Table
 from otel_feedback.store.embedded import schema, space
@@ -75,6 +77,12 @@ class EmbeddedStore:
 
     def expire_after(self, feedback_s: int | None, traces_s: int | None) -> None:
         """The pruner does it all."""
+
+    def pack(self, chunks: Sequence[TraceChunk]) -> None:
+        compress = zstandard.ZstdCompressor(level=1).multi_compress_to_buffer  # one wait for the GIL
+        frames = compress([chunk.data for chunk in chunks])
+        for at, chunk in enumerate(chunks):
+            chunk.packed = frames[at].tobytes()
 
     @contextmanager
     def read(self, tenant: str) -> Iterator[SqliteReader]:

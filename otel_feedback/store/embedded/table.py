@@ -75,7 +75,7 @@ class IndexTable:
             keys_of_slot.setdefault(slot, []).append(key)
         texts, chars = {}, 0
         for row in self.reader.by_slots(list(keys_of_slot)):
-            record = row.entry.record()
+            record = row.entry.record() if dimension.field == "link_status" else row.entry.filled()
             for key in keys_of_slot[row.slot]:
                 text = texts[key] = self._label(dimension, key, record)
                 chars += len(text or "")

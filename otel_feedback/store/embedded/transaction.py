@@ -8,7 +8,6 @@ from typing import Any
 
 import apsw
 import msgspec
-import zstandard
 
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.spans import TraceChunk
@@ -33,7 +32,6 @@ class WriteState:
         self.secret: bytes = db.execute("SELECT value FROM meta WHERE name = 'secret'").get
         self.entry_keys = LookupWriter(db, "entry_keys")
         self.chunk_keys = LookupWriter(db, "chunk_keys")
-        self.compress = zstandard.ZstdCompressor(level=1).multi_compress_to_buffer  # one wait for the GIL
         self.needs_scrub = True  # a crash may have come between a deletion and its scrub
         self.recent = RecentChanges()
         self._backups = backups_in(folder)
@@ -104,15 +102,14 @@ class SqliteTransaction(SqliteReader):
         check_room_for_spans(self._state.folder)
         slot = self.db.execute("SELECT max(slot) FROM chunks").get or 0
         hashers, now_ms = self.keys, time.time_ns() // NS_PER_MS
-        frames = self._state.compress([chunk.data for chunk in chunks])
         rows: list[Any] = []
         added: list[int] = []
-        for at, chunk in enumerate(chunks):
+        for chunk in chunks:
             slot += 1
             keys = [hashers.trace(chunk.trace_id)]
             keys += hashers.message.many(chunk.message_ids) + hashers.thread.many(chunk.thread_ids)
             start = min(chunk.start_unix_nano, _LATEST_NS)
-            rows += slot, chunk.trace_id, start, pack_keys(keys), frames[at].tobytes()
+            rows += slot, chunk.trace_id, start, pack_keys(keys), chunk.packed
             for key in keys:
                 added += key, slot
         insert_many(
