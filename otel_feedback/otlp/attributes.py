@@ -104,6 +104,9 @@ class AttributeReader(dict[bytes, tuple[str, Any]]):
     The name is the record's field, else the attribute itself, IGNORED, or PROBLEM with the reason as value.
     """
 
+    def __init__(self) -> None:
+        self._attribute = KeyValue()
+
     def __missing__(self, serialized: bytes) -> tuple[str, Any]:
         size = len(serialized)
         at = serialized[1] + 6 if size > 1 else 0
@@ -113,15 +116,15 @@ class AttributeReader(dict[bytes, tuple[str, Any]]):
                 text = serialized[at:].decode()
                 found = name, normal_form(text) if normal_form else text
             else:
-                found = _read(serialized)
+                self._attribute.ParseFromString(serialized)
+                found = _read(self._attribute, serialized)
         except InvalidInput as error:
             found = PROBLEM, str(error)
         self[serialized] = found
         return found
 
 
-def _read(serialized: bytes) -> tuple[str, Any]:
-    attribute = KeyValue.FromString(serialized)
+def _read(attribute: KeyValue, serialized: bytes) -> tuple[str, Any]:
     key = attribute.key
     if key not in _READERS or (value := read_value(attribute.value)) is None:
         return _NOTHING

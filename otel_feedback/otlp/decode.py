@@ -40,12 +40,13 @@ _MAX_LOG_BYTES = MAX_RECORD_BYTES + MAX_RECORD_BYTES // 8
 def decode_logs(body: bytes, arrival_unix_nano: int) -> tuple[list[Entry], Refusals]:
     """The feedback in a serialized ExportLogsServiceRequest. Other log records are passed over."""
     entries, refusals, read = [], Refusals(), AttributeReader().__getitem__
+    log = _Log()  # parsed into again and again: protobuf trims the whole heap after every few thousand messages
     for resource in read_outline(body).resources:
         relay = _read_relay(resource.resource)
         for scope in resource.scopes:
             for serialized in scope.items[:]:
                 try:
-                    log = _Log.FromString(serialized)
+                    log.ParseFromString(serialized)
                     event = log.event_name
                     if event and event not in _EVENTS:
                         continue
