@@ -1,5 +1,6 @@
 """Changed records as the index's columns."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import chain
@@ -24,30 +25,26 @@ Records with the same tags or metadata share a small code. Once those run out, a
 """
 TAG_KEY = 0
 
+_ROWS_AT_ONCE = 256  # so few stay in the processor's cache while their fields are dealt out
+
 
 def to_columns(rows: Sequence[Row], book: CodeBook) -> tuple[Columns, Columns]:
     """Columns for the tables `feedback` and `members`. Those that are unset throughout are left out."""
-    count = len(rows)
-    entries = [row.entry for row in rows]
-    fields: dict[str, Sequence[Any]] = dict(
-        zip(FIELDS, zip(*[astuple(e.filled()) for e in entries], strict=True), strict=True)
-    )
-    fields["link_status"] = [entry.link_status for entry in entries]
-    slots, values = np.array([row.slot for row in rows], np.int64), fields["value"]
+    fields = _fields(rows)
+    slots, values = np.array(fields["slot"], np.int64), fields["value"]
+    numbers = [np.nan if type(value) is str else value for value in values]  # NaN reads as null
     fields[LABEL] = [value if type(value) is str else None for value in values]
-    seconds = np.fromiter(map(datetime.timestamp, fields["timestamp"]), np.float64, count)
+    seconds = np.fromiter(map(datetime.timestamp, fields["timestamp"]), np.float64, len(rows))
     feedback: Columns = {
         "ref": slots,
-        "seq": np.array([row.seq for row in rows], np.int64),
+        "seq": np.array(fields["seq"], np.int64),
         "ts": np.rint(seconds * 1000).astype(np.int64),
-        "number": np.array([np.nan if type(v) is str else v for v in values], np.float64),  # NaN reads as null
+        "number": np.array(numbers, np.float64),
     }
-    for name in CODED_COLUMNS:
-        if (column := fields[name])[0] is not None or column.count(None) < count:
-            feedback[name] = book.assign(name, column)
+    feedback |= {name: book.assign(name, fields[name]) for name in CODED_COLUMNS if name in fields}
     members = []
     for name in BAGS:
-        if any(fields[name]):
+        if any(fields.get(name, ())):
             feedback[name], own = _bag_codes(name, fields[name], slots, book)
             members.append(own)
     # Nearly every query names a type, and scans runs of one type faster than a mix.
@@ -56,6 +53,20 @@ def to_columns(rows: Sequence[Row], book: CodeBook) -> tuple[Columns, Columns]:
         {name: column[order] for name, column in feedback.items()},
         dict(zip(("kind", "bag", "key", "code"), np.hstack(members), strict=True)) if members else {},
     )
+
+
+def _fields(rows: Sequence[Row]) -> dict[str, list[Any]]:
+    """The values of each field that is set anywhere, and the rows' `slot` and `seq`."""
+    fields: defaultdict[str, list[Any]] = defaultdict(lambda: [None] * len(rows))
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        seqs, _, entries, slots = zip(*map(astuple, rows[start : start + _ROWS_AT_ONCE]), strict=True)
+        part = dict(zip(FIELDS, zip(*[astuple(entry.filled()) for entry in entries], strict=True), strict=True))
+        part |= {"slot": slots, "seq": seqs, "link_status": tuple([entry.link_status for entry in entries])}
+        unset = (None,) * len(entries)
+        for name, values in part.items():
+            if values != unset:
+                fields[name][start : start + _ROWS_AT_ONCE] = values
+    return fields
 
 
 def _bag_codes(name: str, bags: Sequence[Any], slots: Codes, book: CodeBook) -> tuple[Codes, Codes]:
