@@ -16,7 +16,7 @@ from otel_feedback.store.embedded.statements import EACH, as_list, insert_many
 _CAPACITIES = (24_000, 500_000)  # of the upper levels
 _LEVELS = range(len(_CAPACITIES) + 1)
 _KEY_SPACE = 1 << 63
-_SLICES = (4, 16)  # a move takes the part of a level that has waited longest, and so is fullest
+_SLICES = (8, 128)  # a move takes the part of a level that has waited longest, and so is fullest
 
 
 def lookup_tables(name: str) -> str:
@@ -61,7 +61,7 @@ class LookupWriter:
         self._db = db
         self._tables = [f"{name}_{level}" for level in _LEVELS]
         # Estimates: they only decide when keys move, so a rollback or a deletion may leave them high.
-        self._sizes = [db.execute(f"SELECT count(*) FROM {table}").get for table in self._tables[:-1]] + [0]
+        self._sizes = [*map(self._count, self._tables[:-1]), 0]
         self._turns = [0] * len(_CAPACITIES)
 
     def add(self, keys_and_slots: Sequence[int]) -> None:
@@ -85,6 +85,10 @@ class LookupWriter:
         start = self._turns[level] * width % _KEY_SPACE
         part = f"WHERE key BETWEEN {start} AND {start + width - 1}"
         self._db.execute(f"INSERT OR IGNORE INTO {lower} SELECT * FROM {upper} {part}")
-        self._sizes[level + 1] += self._db.changes()
         self._db.execute(f"DELETE FROM {upper} {part}")
-        self._sizes[level] = self._db.execute(f"SELECT count(*) FROM {upper}").get
+        moved = self._db.changes()
+        self._sizes[level + 1] += moved
+        self._sizes[level] = self._sizes[level] - moved if start else self._count(upper)
+
+    def _count(self, table: str) -> int:
+        return int(self._db.execute(f"SELECT count(*) FROM {table}").get)
