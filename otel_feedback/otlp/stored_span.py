@@ -8,13 +8,13 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from otel_feedback.model.span_details import SpanDetails, SpanEvent, SpanLink
 from otel_feedback.otlp.values import read_attributes, read_value
-from otel_feedback.otlp.views import ExportRequest, view
+from otel_feedback.otlp.views import view
 
 _ATTRIBUTES = "opentelemetry.proto.common.v1.AnyValue{}"
 _OTLP = "opentelemetry.proto.trace.v1"
 _Resource = view("ResourceAttributes", attributes=(1, _ATTRIBUTES))
 # Every field that can fail to parse is declared, so that a span which this view reads is one that all can.
-SpanView = view(
+view(
     "SpanView",
     trace_id=(1, "bytes"),
     span_id=(2, "bytes"),
@@ -30,6 +30,9 @@ SpanView = view(
     status=(15, f"{_OTLP}.Status"),
     flags=(16, "fixed32"),
 )
+view("StoredScope", scope=(1, "bytes"), spans=(2, "SpanView[]"))
+view("StoredResource", resource=(1, "bytes"), scopes=(2, "StoredScope[]"))
+_Stored = view("StoredRequest", resources=(1, "StoredResource[]"))
 _KINDS = {number: name.removeprefix("SPAN_KIND_").lower() for name, number in trace_pb2.Span.SpanKind.items()}
 _STATUSES = {trace_pb2.Status.STATUS_CODE_OK: "ok", trace_pb2.Status.STATUS_CODE_ERROR: "error"}
 
@@ -70,8 +73,8 @@ class StoredSpan:
         "start_unix_nano",
     )
 
-    def __init__(self, serialized: bytes, resource: Mapping[str, Any], scope: bytes) -> None:
-        self._view = span = SpanView.FromString(serialized)
+    def __init__(self, span: Any, resource: Mapping[str, Any], scope: bytes) -> None:
+        self._view = span
         self._scope = scope
         parent_id = span.parent_id
         self.span_id: str = span.span_id.hex()
@@ -117,18 +120,21 @@ def load_spans(data: bytes, resources: dict[bytes, Mapping[str, Any]] | None = N
     """
     resources = {} if resources is None else resources
     spans: dict[str, StoredSpan] = {}
-    ranks: dict[str, tuple[int, bytes, bytes, bytes]] = {}
-    for group in ExportRequest.FromString(data).resources[:]:
+    origins: dict[str, tuple[Any, bytes, bytes]] = {}
+    for group in _Stored.FromString(data).resources[:]:
         raw_resource = group.resource
         resource = resources.get(raw_resource)
         if resource is None:
             resource = resources[raw_resource] = _Attributes(_Resource.FromString(raw_resource).attributes)
         for scope in group.scopes[:]:
             raw_scope = scope.scope
-            for serialized in scope.items[:]:
-                span = StoredSpan(serialized, resource, raw_scope)
-                # Of two differing copies the later to end is kept, and then their bytes decide.
-                span_id, rank = span.span_id, (span.end_unix_nano, serialized, raw_resource, raw_scope)
-                if span_id not in ranks or rank > ranks[span_id]:
-                    spans[span_id], ranks[span_id] = span, rank
+            for parsed in scope.spans[:]:
+                span, origin = StoredSpan(parsed, resource, raw_scope), (parsed, raw_resource, raw_scope)
+                if span.span_id not in spans or _rank(*origin) > _rank(*origins[span.span_id]):
+                    spans[span.span_id], origins[span.span_id] = span, origin
     return [spans[span_id] for span_id in sorted(spans)]
+
+
+def _rank(span: Any, resource: bytes, scope: bytes) -> tuple[int, bytes, bytes, bytes]:
+    """Of two differing copies the later to end is kept, and then their bytes decide."""
+    return span.end, span.SerializeToString(deterministic=True), resource, scope
