@@ -74,7 +74,7 @@ def _prepare_process() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("otel_feedback").setLevel(logging.INFO)
-    sys.setswitchinterval(0.0001)  # a thread that returns from SQLite gets the GIL back soon
+    sys.setswitchinterval(0.0002)  # a thread that returns from SQLite gets the GIL back soon
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)  # batches make many objects and few cycles
 
