@@ -13,7 +13,8 @@ from otel_feedback.otlp import wire
 from otel_feedback.otlp.values import read_value
 
 IGNORED = ""
-PROBLEM = "!"
+PROBLEM = "!"  # the value has the wrong type
+UNFIT = "?"  # it has the right one, but no record may hold it
 _NOTHING, _NO_HEAD = (IGNORED, None), (IGNORED, -1, None)
 
 
@@ -90,8 +91,8 @@ _READERS: dict[str, tuple[str, Callable[[Any], Any]]] = {
         }.items()
     },
 }
-NAMES = frozenset((IGNORED, PROBLEM, *(name for name, _ in _READERS.values())))
-_SHORT_BYTES = 129  # of a value's field, while each of its two lengths takes one byte
+NAMES = frozenset((IGNORED, PROBLEM, UNFIT, *(name for name, _ in _READERS.values())))
+_SHORT_BYTES = 131  # 125 of text, and three tags with their lengths
 
 # Ids differ from record to record, and parsing each would be half the cost of the decoder. But a KeyValue with short
 # text is a head, which depends only on the key and the size, and then the text. So each head is parsed once.
@@ -101,7 +102,7 @@ _HEADS: dict[bytes, tuple[str, int, Callable[[Any], Any] | None]] = {}  # its na
 class AttributeReader(dict[bytes, tuple[str, Any]]):
     """Maps a serialized KeyValue to a name and a checked value. Most repeat within a request.
 
-    The name is the record's field, else the attribute itself, IGNORED, or PROBLEM with the reason as value.
+    The name is the record's field, else the attribute itself, IGNORED, or PROBLEM or UNFIT with the reason.
     """
 
     def __init__(self) -> None:
@@ -119,7 +120,7 @@ class AttributeReader(dict[bytes, tuple[str, Any]]):
                 self._attribute.ParseFromString(serialized)
                 found = _read(self._attribute, serialized)
         except InvalidInput as error:
-            found = PROBLEM, str(error)
+            found = UNFIT, str(error)
         self[serialized] = found
         return found
 
@@ -129,17 +130,19 @@ def _read(attribute: KeyValue, serialized: bytes) -> tuple[str, Any]:
     if key not in _READERS or (value := read_value(attribute.value)) is None:
         return _NOTHING
     name, reader = _READERS[key]
-    if reader is _text and type(value) is str:
-        if not value and name == "message_id":
-            return _NOTHING
-        if len(serialized) - len(key) - 2 <= _SHORT_BYTES and value and serialized == _serialized(key, value):
-            _HEADS[serialized[: len(key) + 6]] = name, len(serialized), NORMAL_FORMS.get(name)
+    if name == "message_id" and value == "":
+        return _NOTHING
+    if reader is _text and _is_short_text(serialized, key, value):
+        _HEADS[serialized[: len(key) + 6]] = name, len(serialized), NORMAL_FORMS.get(name)
     try:
         value = reader(value)
     except InvalidInput as error:
-        raise InvalidInput(f"{key} {error}") from None
+        return PROBLEM, f"{key} {error}"
     return name, NORMAL_FORMS[name](value) if name in NORMAL_FORMS else value
 
 
-def _serialized(key: str, text: str) -> bytes:
-    return KeyValue(key=key, value=AnyValue(string_value=text)).SerializeToString()
+def _is_short_text(serialized: bytes, key: str, value: Any) -> bool:
+    """And spelt in the usual way, with one byte for each length."""
+    if type(value) is not str or len(serialized) - len(key) > _SHORT_BYTES:
+        return False
+    return serialized == KeyValue(key=key, value=AnyValue(string_value=value)).SerializeToString()

@@ -13,7 +13,7 @@ from otel_feedback.model.limits import MAX_RECORD_BYTES
 from otel_feedback.model.record import CONTEXT_FIELDS, FIELDS, Context, Feedback
 from otel_feedback.model.times import NS_PER_MS
 from otel_feedback.otlp import wire
-from otel_feedback.otlp.attributes import NAMES, PROBLEM, AttributeReader
+from otel_feedback.otlp.attributes import NAMES, PROBLEM, UNFIT, AttributeReader
 from otel_feedback.otlp.request import Refusals, read_outline
 from otel_feedback.otlp.values import read_attributes
 from otel_feedback.otlp.views import view
@@ -80,6 +80,8 @@ def _read_relay(serialized: bytes) -> Context:
 
 
 def _read_entry(event: str, log: Any, fields: dict[str, Any], relay: Context, arrival: int) -> Entry:
+    if event == wire.DELETION_EVENT and "feedback_id" in fields:  # what it would not keep need not be fit to keep
+        fields = {name: fields[name] for name in ("feedback_id", wire.VERSION, PROBLEM) if name in fields}
     extras = _NO_EXTRAS if _EXTRAS.isdisjoint(fields) else _take_extras(fields)
     time = log.time or log.observed_time
     version = fields.pop(wire.VERSION, time)
@@ -125,8 +127,8 @@ def _read_entry(event: str, log: Any, fields: dict[str, Any], relay: Context, ar
 def _take_extras(fields: dict[str, Any]) -> dict[str, Any]:
     """Take out what is no field of the record, after letting it stand in for those that are missing."""
     extras = {name: fields.pop(name) for name in _EXTRAS.intersection(fields)}
-    if PROBLEM in extras:
-        raise InvalidInput(extras[PROBLEM])
+    if reason := extras.get(PROBLEM) or extras.get(UNFIT):
+        raise InvalidInput(reason)
     if (text := extras.get(wire.TEXT, extras.get(wire.LABEL))) is not None:
         fields.setdefault("value", text)
     if "message_id" not in fields and (response_id := extras.get(wire.RESPONSE_ID)):

@@ -1,5 +1,7 @@
+import math
 from datetime import UTC, datetime
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -9,6 +11,7 @@ from otel_feedback.model.validation import normalize
 from otel_feedback.otlp import wire
 from otel_feedback.otlp.decode import decode_logs
 from otel_feedback.otlp.encode import encode_logs
+from tests.support import wire as samples
 from tests.support.docs import code_blocks, run_example
 from tests.support.tools import ROOT, require
 
@@ -93,3 +96,23 @@ def test_an_entry_crosses_the_wire_unchanged(entry):
 
 def test_a_record_has_mastras_38_fields_and_four_more():
     assert list(FIELDS)[38:] == ["link_status", "message_id", "model", "updated_at"]
+
+
+@pytest.mark.parametrize(
+    "unfit",
+    [{"feedback.trace_id": "0" * 32}, {"feedback.message.id": " "}, {wire.SCORE: math.nan}, {"feedback.id": ""}],
+)
+def test_what_refuses_a_record_stops_its_deletion_only_if_it_is_the_id(unfit):
+    record = samples.rating("a", 1, unfit)
+    withdrawal = type(record)()
+    withdrawal.CopyFrom(record)
+    withdrawal.event_name = wire.DELETION_EVENT
+    decoded, refusals = decode_logs(samples.logs(record, withdrawal), 0)
+    assert ([e.action for e in decoded], refusals.count) == (([], 2) if wire.ID in unfit else (["delete"], 1))
+
+
+def test_text_of_every_short_size_reads_the_same_the_second_time():
+    texts = [letter * size for size in range(135) for letter in "aé"]
+    body = samples.logs(*(samples.rating("a", 1, {"gen_ai.evaluation.explanation": text}) for text in texts))
+    for _ in range(2):
+        assert [entry.sent.comment for entry in decode_logs(body, 0)[0]] == texts
