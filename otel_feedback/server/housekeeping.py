@@ -18,18 +18,18 @@ _PASSES_AN_AGE = 10
 @contextmanager
 def housekeeping(core: Core) -> Iterator[None]:
     ages_s = [age and age // 10**9 for age in (core.retention.feedback_ns, core.retention.unrated_traces_ns)]
-    tell_store = cache(partial(core.store.expire_after, *ages_s))  # once it has succeeded, never again
+    # A longer age must hold at once. A shorter one waits for a whole pass, which tells pollers what goes.
+    core.store.expire_after(*ages_s, sooner=False)
+    shorten_once = cache(partial(core.store.expire_after, *ages_s, sooner=True))
 
     def prune_all() -> None:
         _for_each_tenant(core, prune)
-        tell_store()
+        shorten_once()
 
     threads = [run_periodically("erasure", partial(_for_each_tenant, core, _resume), _RESUME_S, core.stopping)]
     if any(ages_s):
         period_s = min(_PRUNE_S, min(filter(None, ages_s)) / _PASSES_AN_AGE)
         threads.append(run_periodically("pruning", prune_all, period_s, core.stopping))
-    else:
-        tell_store()
     try:
         yield
     finally:

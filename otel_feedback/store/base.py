@@ -165,8 +165,8 @@ class Store(Protocol):
     def traces_a_deletion(self) -> int:
         """How many traces it is best to delete in one transaction."""
 
-    def expire_after(self, feedback_s: int | None, traces_s: int | None) -> None:
-        """Retention's ages, for a store that can remove old rows by itself. Call once the pruner has caught up."""
+    def expire_after(self, feedback_s: int | None, traces_s: int | None, *, sooner: bool) -> None:
+        """Retention's ages, for a store that removes old rows by itself. Only with `sooner` may any go sooner."""
 
     def settle_with(self, settle: Settle) -> None:
         """A store whose writers can race calls this after its inserts, until nothing more changes."""

@@ -56,7 +56,7 @@ def test_old_feedback_goes_with_no_pruner_and_a_reader_far_behind_gets_all_that_
     make_older(db, 34)
     rate(core, "new")
     ingest.receive_logs(core, "t", wire.logs(wire.rating("changed", 2, {"feedback.action": "replace"})))
-    core.store.expire_after(30 * DAY_S, None)
+    core.store.expire_after(30 * DAY_S, None, sooner=True)
     merge(db)
     rate(core, "deleted")  # a replay
     assert sorted(records(core, "t")) == ["changed", "new"]
@@ -74,8 +74,8 @@ def test_a_longer_age_or_none_replaces_a_shorter_one(core, then):
     db = core.store.db
     rate(core, "a")
     make_older(db, 29)
-    core.store.expire_after(30 * DAY_S, None)
-    core.store.expire_after(then, None)
+    core.store.expire_after(30 * DAY_S, None, sooner=True)
+    core.store.expire_after(then, None, sooner=False)
     make_older(db, 9)
     merge(db)
     assert list(records(core, "t")) == ["a"]
@@ -85,7 +85,7 @@ def test_deletion_requests_outlive_feedback_and_traces_and_stay_if_either_does(c
     db = core.store.db
     deletes.delete_feedback(core, "t", DeleteRequest(["a"]))
     for days, traces_s, kept in (35, 3 * DAY_S, 1), (99, None, 1), (0, 3 * DAY_S, 0):
-        core.store.expire_after(30 * DAY_S, traces_s)
+        core.store.expire_after(30 * DAY_S, traces_s, sooner=True)
         make_older(db, days)
         merge(db)
         assert db.value("SELECT count() FROM deletions") == kept
@@ -97,5 +97,6 @@ def test_servers_set_the_ttls_from_their_configuration(clickhouse, start_server,
     server = start_server(store_url=url, config={"retention": {"feedback": "30d", "unrated_traces": "1s"}})
     eventually(lambda: ttls(db) == {"changes": 31, "feedback": 31, "entries": 32, "deletions": 33})
     server.stop()
-    start_server(store_url=url)
-    assert ttls(db) == {}
+    for ages, at_start in ({"feedback": "40d"}, [41]), ({"feedback": "20d"}, [41]), ({}, []):
+        start_server(store_url=url, config={"retention": ages}).stop()
+        assert [days for name, days in ttls(db).items() if name in ("changes", "deletions")] == at_start

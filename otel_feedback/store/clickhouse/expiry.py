@@ -3,6 +3,9 @@
 They follow a day or two behind the pruner, which tells pollers of each expiry.
 """
 
+import math
+import re
+
 from otel_feedback.store.clickhouse.database import STAMP_SHIFT, Database
 from otel_feedback.store.clickhouse.schema import on_cluster
 
@@ -10,7 +13,7 @@ _DAY_S = 86_400
 _LONGEST_S = 50 * 365 * _DAY_S  # a DateTime wraps round in 2106
 
 
-def set_ttls(db: Database, feedback_s: int | None, traces_s: int | None) -> None:
+def set_ttls(db: Database, feedback_s: int | None, traces_s: int | None, sooner: bool) -> None:
     """Change only those that differ, since ClickHouse then goes over the whole table."""
     everything_s = feedback_s and traces_s and feedback_s + traces_s  # a rated trace can live for both
     # Each has a condition: without one, ClickHouse drops whole parts by what an earlier TTL said of them.
@@ -24,9 +27,8 @@ def set_ttls(db: Database, feedback_s: int | None, traces_s: int | None) -> None
     engines = dict(db.rows("SELECT name, engine_full FROM system.tables WHERE database = currentDatabase()"))
     for table, (since, age_s, margin_days, condition) in rules.items():
         alter = f"ALTER TABLE `{db.address.database}`.{table} {on_cluster(db.address)}"
-        if age_s and age_s < _LONGEST_S:
-            interval = f"toIntervalSecond({age_s + margin_days * _DAY_S})"
-            if interval not in engines[table]:
-                db.run(f"{alter} MODIFY TTL {since} + {interval} WHERE {condition} SETTINGS alter_sync = 0")
-        elif " TTL " in engines[table]:
-            db.run(f"{alter} REMOVE TTL")
+        old_s = int(found[1]) if (found := re.search(r"toIntervalSecond\((\d+)", engines[table])) else math.inf
+        new_s = age_s + margin_days * _DAY_S if age_s and age_s < _LONGEST_S else math.inf
+        if new_s > old_s or (sooner and new_s < old_s):
+            ttl = f"{since} + toIntervalSecond({new_s}) WHERE {condition} SETTINGS alter_sync = 0"
+            db.run(f"{alter} REMOVE TTL" if new_s == math.inf else f"{alter} MODIFY TTL {ttl}")

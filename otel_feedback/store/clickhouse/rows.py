@@ -15,6 +15,7 @@ from otel_feedback.store.clickhouse.reader import MINE, ClickHouseReader
 
 _INSERT_BYTES = 8 * MIB  # so that one fits in the settle window
 _ROW_BYTES = 1024  # what a chunk is counted as, beside its data
+_CHUNKS_A_MUTATION = 32_768  # its text must fit in a Keeper node
 _NO_RECORD: tuple[Any, ...] = (0, False, None, [], {}, "", *[None] * len(schema.TEXT_COLUMNS))
 
 
@@ -101,11 +102,11 @@ def find_chunks(reader: ClickHouseReader, trace_ids: Collection[str], through: i
 
 def remove_chunks(reader: ClickHouseReader, chunks: Sequence[ChunkRow]) -> None:
     """A lightweight delete, which returns once the rows are hidden on every replica."""
-    if chunks:
-        times = [chunk.arrived_ms for chunk in chunks]
+    for batch in in_batches(chunks, lambda _: 1, _CHUNKS_A_MUTATION):
+        times = [chunk.arrived_ms for chunk in batch]
         reader.db.run(
             f"DELETE FROM spans WHERE {MINE} AND arrived_ms BETWEEN {min(times)} AND {max(times)} "
-            f"AND chunk IN {listed(chunk.chunk for chunk in chunks)}",
+            f"AND chunk IN {listed(chunk.chunk for chunk in batch)}",
             reader.parameters(),
         )
 

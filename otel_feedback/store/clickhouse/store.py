@@ -28,7 +28,7 @@ _QUERY_ATTEMPTS = 3
 
 
 class ClickHouseStore:
-    traces_a_deletion = 16_384  # each is a mutation, whose text must fit in a Keeper node
+    traces_a_deletion = 16_384  # each is a mutation
 
     def __init__(self, address: Address) -> None:
         with ExitStack() as opened:
@@ -76,8 +76,8 @@ class ClickHouseStore:
             self._commits.join(tx, tenant)
         return result
 
-    def expire_after(self, feedback_s: int | None, traces_s: int | None) -> None:
-        set_ttls(self.db, feedback_s, traces_s)
+    def expire_after(self, feedback_s: int | None, traces_s: int | None, *, sooner: bool) -> None:
+        set_ttls(self.db, feedback_s, traces_s, sooner)
 
     def tenants(self) -> list[str]:
         each = " UNION ALL ".join(f"SELECT DISTINCT tenant FROM {table}" for table in ("changes", "spans", "notes"))

@@ -103,7 +103,7 @@ class BufferedTransaction(ClickHouseReader):
             self.known[entry.id] = old.after(entry) if old else History.of(self.keys.id(entry.id), entry)
 
     def purge(self, deletions: Sequence[Change]) -> None:
-        """Left to the tables' TTLs."""
+        """The tables' TTLs take expiries. What someone deleted stays, since no TTL could wait for exporters."""
 
     def add_spans(self, chunks: Sequence[TraceChunk]) -> None:
         self.new_chunks += chunks

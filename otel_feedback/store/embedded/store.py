@@ -75,7 +75,7 @@ class EmbeddedStore:
     def settle_with(self, settle: object) -> None:
         """With one writer there is nothing to settle."""
 
-    def expire_after(self, feedback_s: int | None, traces_s: int | None) -> None:
+    def expire_after(self, feedback_s: int | None, traces_s: int | None, *, sooner: bool) -> None:
         """The pruner does it all."""
 
     def pack(self, chunks: Sequence[TraceChunk]) -> None:
