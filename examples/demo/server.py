@@ -19,6 +19,7 @@ def running_server(grpc_port: int, http_port: int) -> Iterator[tuple[str, "subpr
                 yield _address(process), process
             finally:
                 process.terminate()
+                process.wait()  # after Ctrl-C, leaving the block would not wait
 
 
 def _address(process: "subprocess.Popen[str]") -> str:
