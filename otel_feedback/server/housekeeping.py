@@ -1,5 +1,6 @@
-"""What a server does unasked: finishing erasures that were cut short, and pruning."""
+"""What a server does unasked: finishing erasures that were cut short, pruning, and handing back freed memory."""
 
+import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -12,6 +13,7 @@ from otel_feedback.service.core import Core
 
 _RESUME_S = 5.0
 _PRUNE_S = 60.0
+_TRIM_S = 1.0
 _PASSES_AN_AGE = 10
 
 
@@ -30,6 +32,8 @@ def housekeeping(core: Core) -> Iterator[None]:
     if any(ages_s):
         period_s = min(_PRUNE_S, min(filter(None, ages_s)) / _PASSES_AN_AGE)
         threads.append(run_periodically("pruning", prune_all, period_s, core.stopping))
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # glibc would keep each thread's largest batch
+        threads.append(run_periodically("trimming", partial(trim, ctypes.c_size_t(0)), _TRIM_S, core.stopping))
     try:
         yield
     finally:
