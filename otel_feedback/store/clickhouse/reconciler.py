@@ -39,15 +39,21 @@ class Reconciler:
         if self._sweep(max(self._swept_s, purged_s, _OVERLAP_S) - _OVERLAP_S, now_s - grace_s):
             self._swept_s = now_s
             is_due = now_s - purged_s >= self._db.address.options.purge_s
-            if (is_due or times[_CHECKED] < purged_s) and not self._is_purging():
-                if times[_CHECKED] < purged_s:
-                    _save_time(own, _CHECKED, purged_s)  # first, so that a check which times out is not repeated
-                    if replaced.can_advance(self._db, self.clean_s, purged_s - _OVERLAP_S):
-                        self.clean_s = purged_s - _OVERLAP_S
-                        _save_time(own, _CLEAN, self.clean_s)
-                if is_due:
-                    self._purge(max(purged_s - _OVERLAP_S, 0), now_s)
-                    _save_time(own, _PURGED, now_s)
+            is_unchecked = times[_CHECKED] < purged_s
+            if not (is_due or is_unchecked) or self._is_purging():
+                return
+            if is_unchecked:
+                self._check_purge(own, purged_s)
+            if is_due:
+                self._purge(max(purged_s - _OVERLAP_S, 0), now_s)
+                _save_time(own, _PURGED, now_s)
+
+    def _check_purge(self, own: BufferedTransaction, purged_s: int) -> None:
+        """Move `clean_s` up to a purge that has finished, if it left no replaced row behind."""
+        _save_time(own, _CHECKED, purged_s)  # first, so that a check which times out is not repeated
+        if replaced.can_advance(self._db, self.clean_s, purged_s - _OVERLAP_S):
+            self.clean_s = purged_s - _OVERLAP_S
+            _save_time(own, _CLEAN, self.clean_s)
 
     def _sweep(self, since_s: int, until_s: int) -> bool:
         """Settle the ids with a state that no receipt accounts for. False if there may be more."""
