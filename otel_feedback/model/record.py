@@ -50,15 +50,15 @@ _ContextText = Annotated[str | None, ContextWire()]
 _ContextEntityType = Annotated[EntityType | None, ContextWire()]
 
 
-class Feedback(msgspec.Struct, kw_only=True, rename="camel", omit_defaults=True, gc=False):
+class Feedback(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
     """One piece of feedback: Mastra's 38 fields, then ours."""
 
     feedback_id: Annotated[str, Wire("feedback.id")]
     timestamp: datetime
-    trace_id: Annotated[str | None, Wire("feedback.trace_id")] = None
-    span_id: Annotated[str | None, Wire("feedback.span_id")] = None
     feedback_type: Annotated[str, Wire("gen_ai.evaluation.name")]
     value: Value
+    trace_id: Annotated[str | None, Wire("feedback.trace_id")] = None
+    span_id: Annotated[str | None, Wire("feedback.span_id")] = None
     feedback_source: Annotated[str, Wire("feedback.source")] = ""
     source: str = ""  # Mastra's old name for feedback_source
     comment: Annotated[str | None, Wire("gen_ai.evaluation.explanation")] = None

@@ -7,15 +7,11 @@ import msgspec
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 from otel_feedback.errors import InvalidInput
-from otel_feedback.model.record import ENTITY_TYPES, FIELDS, REVIEW_STATUSES
+from otel_feedback.model.entry import Action
+from otel_feedback.model.record import ENTITY_TYPES, FIELDS, REVIEW_STATUSES, Feedback, LinkStatus, ReviewStatus
 from otel_feedback.model.validation import NORMAL_FORMS
 from otel_feedback.otlp import wire
 from otel_feedback.otlp.values import read_value
-
-IGNORED = ""
-PROBLEM = "!"  # the value has the wrong type
-UNFIT = "?"  # it has the right one, but no record may hold it
-_NOTHING, _NO_HEAD = (IGNORED, None), (IGNORED, -1, None)
 
 
 def _text(value: Any) -> str:
@@ -67,78 +63,112 @@ def _structure(kind: Any, description: str) -> Callable[[Any], Any]:
 
 _texts = _structure(list[str], "an array of text")
 _object = _structure(dict[str, Any], "a map")
-_FIELD_READERS: dict[str, Callable[[Any], Any]] = {"tags": _texts, "metadata": _object, "scope": _object} | {
-    name: _one_of(ENTITY_TYPES) for name in FIELDS if name.endswith("entity_type")
+_FIELD_READERS: dict[str, Callable[[Any], Any]] = {
+    "value": _number,
+    "tags": _texts,
+    "metadata": _object,
+    "scope": _object,
+    **{name: _one_of(ENTITY_TYPES) for name in FIELDS if name.endswith("entity_type")},
 }
-_READERS: dict[str, tuple[str, Callable[[Any], Any]]] = {
-    **{key: (name, _FIELD_READERS.get(name, _text)) for key, name in wire.FIELD_OF_ATTRIBUTE.items()},
-    wire.SCORE: ("value", _number),
-    **{
-        key: (key, reader)
-        for key, reader in {
-            wire.LABEL: _text,
-            wire.TEXT: _text,
-            wire.RESPONSE_ID: _text,
-            wire.VERSION: _version,
-            wire.ACTION: _one_of({"create", "replace"}),
-            wire.CONTEXT_MODE: _one_of({"provided", "resolve"}),
-            wire.DERIVED: _texts,
-            wire.DERIVED_VERSION: _version,
-            wire.DERIVED_LINK: _one_of({"linked", "ambiguous"}),
-            wire.REVIEW_STATUS: _one_of(REVIEW_STATUSES),
-            wire.REVIEW_VERSION: _version,
-            **dict.fromkeys(wire.EVENT_NAME_ATTRIBUTES, str),
-        }.items()
-    },
+
+
+class Extras(msgspec.Struct, gc=False):
+    """What a log record's attributes say beside the fields of the feedback."""
+
+    version: int | None = None
+    action: Action = "create"
+    text: str | None = None
+    label: str | None = None
+    response_id: str | None = None
+    context_mode: str | None = None
+    derived: list[str] | None = None
+    derived_version: int = 0
+    derived_link: LinkStatus = "linked"
+    review_status: ReviewStatus | None = None
+    review_version: int | None = None
+    event_name: str | None = None
+    older_event_name: str | None = None
+    problem: str | None = None  # why a value has the wrong type
+    unfit: str | None = None  # why no record may hold a value of the right one
+    ignored: None = None
+
+
+# Attributes are read into a row: the arguments of Feedback, then those of Extras. Keywords would cost a fifth more.
+_PLACES = {name: at for at, name in enumerate(FIELDS)}
+_EXTRA_PLACES = {name: at for at, name in enumerate(Extras.__struct_fields__, len(FIELDS))}
+BLANK_ROW: list[Any] = [
+    None if field.default is msgspec.NODEFAULT else field.default
+    for field in (*msgspec.structs.fields(Feedback), *msgspec.structs.fields(Extras))
+]
+_Form = Callable[[Any], Any] | None
+_EXTRA_READERS: dict[str, tuple[str, Callable[[Any], Any]]] = {
+    wire.VERSION: ("version", _version),
+    wire.ACTION: ("action", _one_of({"create", "replace"})),
+    wire.TEXT: ("text", _text),
+    wire.LABEL: ("label", _text),
+    wire.RESPONSE_ID: ("response_id", _text),
+    wire.CONTEXT_MODE: ("context_mode", _one_of({"provided", "resolve"})),
+    wire.DERIVED: ("derived", _texts),
+    wire.DERIVED_VERSION: ("derived_version", _version),
+    wire.DERIVED_LINK: ("derived_link", _one_of({"linked", "ambiguous"})),
+    wire.REVIEW_STATUS: ("review_status", _one_of(REVIEW_STATUSES)),
+    wire.REVIEW_VERSION: ("review_version", _version),
+    wire.EVENT_NAME: ("event_name", str),
+    wire.OLDER_EVENT_NAME: ("older_event_name", str),
 }
-NAMES = frozenset((IGNORED, PROBLEM, UNFIT, *(name for name, _ in _READERS.values())))
+_READERS: dict[str, tuple[int, Callable[[Any], Any], _Form]] = {
+    key: (_PLACES[name], _FIELD_READERS.get(name, _text), NORMAL_FORMS.get(name))
+    for key, name in (wire.FIELD_OF_ATTRIBUTE | {wire.SCORE: "value"}).items()
+} | {key: (_EXTRA_PLACES[name], reader, None) for key, (name, reader) in _EXTRA_READERS.items()}
+_NOTHING, _NO_HEAD = (_EXTRA_PLACES["ignored"], None), (0, -1, None)
+_MOST_KEPT = 384  # by then it has those that repeat, and more ids would only crowd the processor's cache
 _SHORT_BYTES = 131  # 125 of text, and three tags with their lengths
 
 # Ids differ from record to record, and parsing each would be half the cost of the decoder. But a KeyValue with short
 # text is a head, which depends only on the key and the size, and then the text. So each head is parsed once.
-_HEADS: dict[bytes, tuple[str, int, Callable[[Any], Any] | None]] = {}  # its name, the whole size, the normal form
+_HEADS: dict[bytes, tuple[int, int, _Form]] = {}  # its place, the whole size, the normal form
 
 
-class AttributeReader(dict[bytes, tuple[str, Any]]):
-    """Maps a serialized KeyValue to a name and a checked value. Most repeat within a request.
+class AttributeReader(dict[bytes, tuple[int, Any]]):
+    """Maps a serialized KeyValue to its place in the row and its checked value. Most repeat within a request."""
 
-    The name is the record's field, else the attribute itself, IGNORED, or PROBLEM or UNFIT with the reason.
-    """
+    __slots__ = ("_attribute",)
 
     def __init__(self) -> None:
         self._attribute = KeyValue()
 
-    def __missing__(self, serialized: bytes) -> tuple[str, Any]:
+    def __missing__(self, serialized: bytes) -> tuple[int, Any]:
         size = len(serialized)
         at = serialized[1] + 6 if size > 1 else 0
-        name, known_size, normal_form = _HEADS.get(serialized[:at], _NO_HEAD)
+        place, known_size, normal_form = _HEADS.get(serialized[:at], _NO_HEAD)
         try:
             if size == known_size:
                 text = serialized[at:].decode()
-                found = name, normal_form(text) if normal_form else text
+                found = place, normal_form(text) if normal_form else text
             else:
                 self._attribute.ParseFromString(serialized)
                 found = _read(self._attribute, serialized)
         except InvalidInput as error:
-            found = UNFIT, str(error)
-        self[serialized] = found
+            found = _EXTRA_PLACES["unfit"], str(error)
+        if len(self) < _MOST_KEPT:
+            self[serialized] = found
         return found
 
 
-def _read(attribute: KeyValue, serialized: bytes) -> tuple[str, Any]:
+def _read(attribute: KeyValue, serialized: bytes) -> tuple[int, Any]:
     key = attribute.key
     if key not in _READERS or (value := read_value(attribute.value)) is None:
         return _NOTHING
-    name, reader = _READERS[key]
-    if name == "message_id" and value == "":
+    if key == wire.MESSAGE_ID and value == "":
         return _NOTHING
+    place, reader, normal_form = _READERS[key]
     if reader is _text and _is_short_text(serialized, key, value):
-        _HEADS[serialized[: len(key) + 6]] = name, len(serialized), NORMAL_FORMS.get(name)
+        _HEADS[serialized[: len(key) + 6]] = place, len(serialized), normal_form
     try:
         value = reader(value)
     except InvalidInput as error:
-        return PROBLEM, f"{key} {error}"
-    return name, NORMAL_FORMS[name](value) if name in NORMAL_FORMS else value
+        return _EXTRA_PLACES["problem"], f"{key} {error}"
+    return place, normal_form(value) if normal_form else value
 
 
 def _is_short_text(serialized: bytes, key: str, value: Any) -> bool:

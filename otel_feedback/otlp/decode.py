@@ -7,13 +7,13 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model import validation
-from otel_feedback.model.entry import UNDATED, Action, Derived, Entry, Review, content_of, deletion, digest
+from otel_feedback.model.entry import UNDATED, Derived, Entry, Review, content_of, deletion, digest
 from otel_feedback.model.ids import uuid_text
 from otel_feedback.model.limits import MAX_RECORD_BYTES
 from otel_feedback.model.record import CONTEXT_FIELDS, FIELDS, Context, Feedback
 from otel_feedback.model.times import NS_PER_MS
 from otel_feedback.otlp import wire
-from otel_feedback.otlp.attributes import NAMES, PROBLEM, UNFIT, AttributeReader
+from otel_feedback.otlp.attributes import BLANK_ROW, AttributeReader, Extras
 from otel_feedback.otlp.request import Refusals, read_outline
 from otel_feedback.otlp.values import read_attributes
 from otel_feedback.otlp.views import view
@@ -28,10 +28,8 @@ _Log = view(
     event_name=(12, "string"),
 )
 _EVENTS = frozenset((wire.FEEDBACK_EVENT, wire.DELETION_EVENT))
-_EVENT_NAME, _OLDER_EVENT_NAME = wire.EVENT_NAME_ATTRIBUTES
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
-_EXTRAS = NAMES - {*FIELDS, wire.VERSION, wire.ACTION}  # most records have none of these
-_NO_EXTRAS: dict[str, Any] = {}
+_EXTRAS = slice(len(FIELDS), None)
 _DERIVABLE = frozenset((*CONTEXT_FIELDS, "trace_id", "span_id"))
 # Attribute names and derived context make a record larger on the wire than it was as JSON.
 _MAX_LOG_BYTES = MAX_RECORD_BYTES + MAX_RECORD_BYTES // 8
@@ -50,11 +48,18 @@ def decode_logs(body: bytes, arrival_unix_nano: int) -> tuple[list[Entry], Refus
                     event = log.event_name
                     if event and event not in _EVENTS:
                         continue
-                    fields = dict(map(read, log.attributes[:]))
-                    event = event or fields.get(_EVENT_NAME) or fields.get(_OLDER_EVENT_NAME)
+                    row = BLANK_ROW.copy()
+                    for place, value in map(read, log.attributes[:]):
+                        row[place] = value
+                    extras = Extras(*row[_EXTRAS])
+                    del row[_EXTRAS]
+                    event = event or extras.event_name or extras.older_event_name
                     if event in _EVENTS:
                         validation.check_size(len(serialized), _MAX_LOG_BYTES)
-                        entries.append(_read_entry(event, log, fields, relay, arrival_unix_nano))
+                        if event == wire.FEEDBACK_EVENT:
+                            entries.append(_read_feedback(log, Feedback(*row), extras, relay, arrival_unix_nano))
+                        else:
+                            entries.append(_read_deletion(log, Feedback(*row), extras))
                 except InvalidInput as error:
                     refusals.add(error)
                 except (DecodeError, UnicodeDecodeError):
@@ -79,31 +84,32 @@ def _read_relay(serialized: bytes) -> Context:
         return {}  # The feedback is worth more than the name of the service that passed it on.
 
 
-def _read_entry(event: str, log: Any, fields: dict[str, Any], relay: Context, arrival: int) -> Entry:
-    if event == wire.DELETION_EVENT and "feedback_id" in fields:  # what it would not keep need not be fit to keep
-        fields = {name: fields[name] for name in ("feedback_id", wire.VERSION, PROBLEM) if name in fields}
-    extras = _NO_EXTRAS if _EXTRAS.isdisjoint(fields) else _take_extras(fields)
+def _read_deletion(log: Any, sent: Feedback, extras: Extras) -> Entry:
+    # What it would not keep need not be fit to keep.
+    if reason := extras.problem or (None if sent.feedback_id else extras.unfit):
+        raise InvalidInput(reason)
+    version = log.time or log.observed_time if extras.version is None else extras.version
+    _check_addressed(sent, version)
+    return deletion(sent.feedback_id, version)
+
+
+def _read_feedback(log: Any, sent: Feedback, extras: Extras, relay: Context, arrival: int) -> Entry:
+    """`sent` holds only what the attributes gave, so even its required fields may be None."""
+    if reason := extras.problem or extras.unfit:
+        raise InvalidInput(reason)
+    if extras.response_id and sent.message_id is None:
+        sent.message_id = validation.check_id(extras.response_id, "messageId")
     time = log.time or log.observed_time
-    version = fields.pop(wire.VERSION, time)
-    action: Action = "delete" if event == wire.DELETION_EVENT else fields.pop(wire.ACTION, "create")
-    has_id = "feedback_id" in fields
-    if action != "create":
-        if version == UNDATED:
-            raise InvalidInput(f"a replace or deletion needs {wire.VERSION} or a time")
-        if not has_id:
-            raise InvalidInput(f"a replace or deletion needs {wire.ID}")
-        if action == "delete":
-            return deletion(fields["feedback_id"], version)
-    elif not has_id:
-        if not time:
-            raise InvalidInput(f"feedback needs {wire.ID} or a time, so that a resend can be recognised")
-        fields["feedback_id"] = "-"
-    if "feedback_type" not in fields:
+    entry = Entry(sent.feedback_id, time if extras.version is None else extras.version, extras.action, sent)
+    if extras.action != "create":
+        _check_addressed(sent, entry.version)
+    elif not (time or entry.id):
+        raise InvalidInput(f"feedback needs {wire.ID} or a time, so that a resend can be recognised")
+    if not sent.feedback_type:
         raise InvalidInput(f"{wire.ATTRIBUTE_OF_FIELD['feedback_type']} is missing")
-    if "value" not in fields:
-        raise InvalidInput(f"the value is missing: set {wire.SCORE}, {wire.TEXT} or {wire.LABEL}")
-    fields["timestamp"] = validation.timestamp_at((time or arrival) // NS_PER_MS)
-    sent = Feedback(**fields)
+    if sent.value is None:
+        sent.value = _text_value(extras)
+    sent.timestamp = validation.timestamp_at((time or arrival) // NS_PER_MS)
     # An id given as an attribute wins: a stock logger stamps each record with whichever span is active.
     trace_id, span_id = log.trace_id, log.span_id
     if len(span_id) == 8 and span_id != _NO_SPAN and sent.span_id is None and not (sent.trace_id and trace_id):
@@ -111,38 +117,34 @@ def _read_entry(event: str, log: Any, fields: dict[str, Any], relay: Context, ar
     if len(trace_id) == 16 and trace_id != _NO_TRACE and sent.trace_id is None:
         sent.trace_id = trace_id.hex()
 
-    entry = Entry(sent.feedback_id, version, action, sent)
-    if extras:
-        _add_state(entry, sent, extras)
-    if not entry.provided:
+    if extras.review_status:
+        version = entry.version if extras.review_version is None else extras.review_version
+        entry.review = Review(version, extras.review_status)
+    if extras.derived is not None:
+        context = _take_derived(sent, extras.derived)
+        entry.derived = Derived(context, extras.derived_version, extras.derived_link, imported=True)
+    if extras.context_mode == "provided":
+        entry.provided = True
+    else:
         for name in relay:
             if getattr(sent, name) is None:
                 entry.relay = (entry.relay or {}) | {name: relay[name]}
-    if not has_id:
-        content = digest((content_of(sent, "feedback_id"), time))
-        entry.id = sent.feedback_id = uuid_text(content, 5)
+    if not entry.id:
+        entry.id = sent.feedback_id = uuid_text(digest((content_of(sent, "feedback_id"), time)), 5)
     return entry
 
 
-def _take_extras(fields: dict[str, Any]) -> dict[str, Any]:
-    """Take out what is no field of the record, after letting it stand in for those that are missing."""
-    extras = {name: fields.pop(name) for name in _EXTRAS.intersection(fields)}
-    if reason := extras.get(PROBLEM) or extras.get(UNFIT):
-        raise InvalidInput(reason)
-    if (text := extras.get(wire.TEXT, extras.get(wire.LABEL))) is not None:
-        fields.setdefault("value", text)
-    if "message_id" not in fields and (response_id := extras.get(wire.RESPONSE_ID)):
-        fields["message_id"] = validation.check_id(response_id, "messageId")
-    return extras
+def _check_addressed(sent: Feedback, version: int) -> None:
+    if version == UNDATED:
+        raise InvalidInput(f"a replace or deletion needs {wire.VERSION} or a time")
+    if not sent.feedback_id:
+        raise InvalidInput(f"a replace or deletion needs {wire.ID}")
 
 
-def _add_state(entry: Entry, sent: Feedback, extras: dict[str, Any]) -> None:
-    entry.provided = extras.get(wire.CONTEXT_MODE) == "provided"
-    if status := extras.get(wire.REVIEW_STATUS):
-        entry.review = Review(extras.get(wire.REVIEW_VERSION, entry.version), status)
-    if (keys := extras.get(wire.DERIVED)) is not None:
-        version, link = extras.get(wire.DERIVED_VERSION, 0), extras.get(wire.DERIVED_LINK, "linked")
-        entry.derived = Derived(_take_derived(sent, keys), version, link, imported=True)
+def _text_value(extras: Extras) -> str:
+    if (text := extras.label if extras.text is None else extras.text) is None:
+        raise InvalidInput(f"the value is missing: set {wire.SCORE}, {wire.TEXT} or {wire.LABEL}")
+    return text
 
 
 def _take_derived(sent: Feedback, keys: list[str]) -> Context:

@@ -4,7 +4,7 @@ from otel_feedback.model.record import FIELDS
 
 FEEDBACK_EVENT = "gen_ai.evaluation.result"
 DELETION_EVENT = "feedback.deleted"
-EVENT_NAME_ATTRIBUTES = ("otel.event.name", "event.name")
+EVENT_NAME, OLDER_EVENT_NAME = "otel.event.name", "event.name"  # for senders without the field
 
 ID = "feedback.id"
 SCORE = "gen_ai.evaluation.score.value"

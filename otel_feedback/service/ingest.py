@@ -1,6 +1,5 @@
 """Taking in OTLP. When these functions return, all that they did not refuse is on disk."""
 
-import threading
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from itertools import accumulate, chain
 
 from msgspec.structs import replace
 
+from otel_feedback.bulk_turn import BULK_TURN
 from otel_feedback.context.rehydrate import Trace
 from otel_feedback.errors import InvalidInput
 from otel_feedback.grouping import Groups
@@ -26,12 +26,10 @@ from otel_feedback.service.markers import Markers, Subject, dated_before, people
 from otel_feedback.store.base import Transaction
 
 _SMALL_BYTES = 64 * 1024
-_decoding = threading.Lock()
 
 
 def _turn_to_decode(body: bytes) -> AbstractContextManager[object]:
-    """Batches take turns. Side by side they would only share the GIL, and keep it from the writer."""
-    return _decoding if len(body) > _SMALL_BYTES else nullcontext()
+    return BULK_TURN if len(body) > _SMALL_BYTES else nullcontext()
 
 
 def receive_logs(core: Core, tenant: str, body: bytes) -> Refusals:

@@ -1,7 +1,6 @@
 """The DuckDB index: a coded copy of live feedback, which follows the change feed and can always be rebuilt."""
 
-import math
-from operator import attrgetter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,12 +8,14 @@ import duckdb
 import numpy as np
 
 from otel_feedback.model.limits import MAX_QUERY_S
+from otel_feedback.store.embedded.bags import BAGS
 from otel_feedback.store.embedded.codes import LARGE, UNSET, CodeBook
-from otel_feedback.store.embedded.columns import BAGS, CODED_COLUMNS, Columns, to_columns
 from otel_feedback.store.embedded.reader import SqliteReader
 from otel_feedback.store.embedded.recent import RecentChanges
+from otel_feedback.store.embedded.stage import CODED_COLUMNS, Columns, Stage
 
-STEP_ROWS = 8192
+_STEP_ROWS = 4096  # read from the file
+_MOST_STAGED = 32_768
 _BOOKS = (*CODED_COLUMNS, *BAGS)
 
 # A coded column joins `feedback` with its first value, since DuckDB pays for each one at every checkpoint.
@@ -24,7 +25,7 @@ CREATE TABLE feedback (
     feedback_type BIGINT NOT NULL
 );
 CREATE TABLE members (kind BIGINT NOT NULL, bag BIGINT NOT NULL, key BIGINT NOT NULL, code BIGINT NOT NULL);
-CREATE TABLE codes (book BIGINT, hash BIGINT, code BIGINT);
+CREATE TABLE codes (book BIGINT, digest UBIGINT, code BIGINT);
 CREATE TABLE positions (tenant BIGINT, seq BIGINT, last_slot BIGINT, purged BIGINT);
 CREATE TABLE origin (fingerprint BIGINT);
 """
@@ -71,8 +72,10 @@ class Index:
         if self.db.execute("FROM origin").fetchall() != [(fingerprint,)]:
             raise StaleIndex
         self.book = CodeBook(secret, ((_BOOKS[row[0]], *row[1:]) for row in self.db.execute("FROM codes").fetchall()))
+        self._stage = Stage(self.book)
         self.columns = {column[0] for column in self.db.execute("FROM feedback LIMIT 0").description}
         self._positions = {row[0]: Position(*row[1:]) for row in self.db.execute("FROM positions").fetchall()}
+        self._saved_tenants = set(self._positions)
 
     def allow_memory(self, limit: str) -> None:
         if limit != self._memory_limit:
@@ -102,29 +105,41 @@ class Index:
         return self._ranges[tenant].get(type_code)
 
     def step(self, reader: SqliteReader, recent: RecentChanges) -> None:
-        """Take in the next changes."""
+        """Take in the next changes. Queries see them after `save`."""
         tenant = self.tenant_code(reader.tenant)
-        old = self._positions.get(tenant, Position())
-        rows = recent.take(reader.tenant, old.seq, reader.head()) or reader.changes(old.seq, STEP_ROWS)
-        seq, last_slot = max(map(attrgetter("seq"), rows)), max(map(attrgetter("slot"), rows))
-        new = Position(seq, max(old.last_slot, last_slot), reader.purged())
+        old, purged = self._positions.get(tenant, Position()), reader.purged()
+        rows = recent.take(reader.tenant, old.seq, reader.head())
+        if not rows or purged > old.seq:  # the slot of a purged row may be another's by now
+            rows = reader.changes(old.seq, _STEP_ROWS)
         self.mid_step = True
-        live = [row for row in rows if row.entry.sent]
-        feedback, members = to_columns(live, self.book) if live else ({}, {})
+        last_slot = self._stage.add(tenant, rows, old.last_slot)
+        self._positions[tenant], self.mid_step = Position(rows[-1].seq, last_slot, purged), False
+
+    @property
+    def stage_is_full(self) -> bool:
+        return len(self._stage) >= _MOST_STAGED
+
+    def save(self, tenant: str) -> None:
+        """If any of the tenant's changes are staged, write all that are."""
+        stage, tenants = self._stage, self._stage.stale_slots.keys()
+        if self.tenant_code(tenant) not in tenants:
+            return
+        self.mid_step = True
+        feedback, members = stage.columns()
         for name in feedback.keys() - self.columns:
             self.db.execute(f"ALTER TABLE feedback ADD COLUMN {name} BIGINT DEFAULT {UNSET}")
             self.columns.add(name)
         self.db.begin()
-        self._remove(tenant, [row.slot for row in rows if row.slot <= old.last_slot])
-        if live:
-            self._add(tenant, feedback, members)
-        if tenant in self._positions:
-            values = f"seq = {new.seq}, last_slot = {new.last_slot}, purged = {new.purged}"
-            self.db.execute(f"UPDATE positions SET {values} WHERE tenant = {tenant}")
-        else:
-            self.db.execute(f"INSERT INTO positions VALUES ({tenant}, {new.seq}, {new.last_slot}, {new.purged})")
+        for code, slots in stage.stale_slots.items():
+            self._remove(code, slots)
+        self._insert("feedback", feedback)
+        self._insert("members", members)
+        self._save_codes()
+        self._save_positions(tenants)
         self.db.commit()
-        self._positions[tenant], self.mid_step = new, False
+        if feedback:
+            self._widen_ranges(tenants, feedback)
+        self._stage, self.mid_step = Stage(self.book), False
 
     def _remove(self, tenant: int, slots: list[int]) -> None:
         if slots:
@@ -136,24 +151,34 @@ class Index:
             )
             self.db.unregister("staged")
 
-    def _add(self, tenant: int, feedback: Columns, members: Columns) -> None:
-        self._insert("feedback", feedback | {"tenant": np.full_like(feedback["ref"], tenant)})
-        self._widen_ranges(tenant, feedback)
-        if members:
-            self._insert("members", members)
-        if self.book.unsaved:
-            added = [(_BOOKS.index(name), hashed, code) for name, hashed, code in self.book.unsaved]
-            self._insert("codes", dict(zip(("book", "hash", "code"), np.array(added).T.copy(), strict=True)))
+    def _save_codes(self) -> None:
+        if added := [(_BOOKS.index(name), digest, code) for name, digest, code in self.book.unsaved]:
+            columns = np.array(added, np.uint64).T.copy()
+            self._insert("codes", dict(zip(("book", "digest", "code"), columns, strict=True)))
             self.book.unsaved.clear()
 
-    def _widen_ranges(self, tenant: int, feedback: Columns) -> None:
-        if (ranges := self._ranges.get(tenant)) is not None:
-            for code, number in set(zip(feedback["feedback_type"].tolist(), feedback["number"].tolist(), strict=True)):
-                if not math.isnan(number):
-                    low, high = ranges.get(code, (number, number))
-                    ranges[code] = min(low, number), max(high, number)
+    def _save_positions(self, tenants: Iterable[int]) -> None:
+        for tenant in tenants:
+            seq, last_slot, purged = self._positions[tenant]
+            if tenant in self._saved_tenants:
+                values = f"seq = {seq}, last_slot = {last_slot}, purged = {purged}"
+                self.db.execute(f"UPDATE positions SET {values} WHERE tenant = {tenant}")
+            else:
+                self.db.execute(f"INSERT INTO positions VALUES ({tenant}, {seq}, {last_slot}, {purged})")
+                self._saved_tenants.add(tenant)
+
+    def _widen_ranges(self, tenants: Iterable[int], feedback: Columns) -> None:
+        for tenant in self._ranges.keys() & tenants:
+            ranges, own = self._ranges[tenant], (feedback["tenant"] == tenant) & ~np.isnan(feedback["number"])
+            types, numbers = feedback["feedback_type"][own], feedback["number"][own]
+            codes, starts = np.unique(types, return_index=True)  # they are sorted by type
+            lows, highs = (extreme.reduceat(numbers, starts).tolist() for extreme in (np.minimum, np.maximum))
+            for code, low, high in zip(codes.tolist(), lows, highs, strict=True):
+                old = ranges.get(code, (low, high))
+                ranges[code] = min(old[0], low), max(old[1], high)
 
     def _insert(self, table: str, columns: Columns) -> None:
-        self.db.register("staged", columns)
-        self.db.execute(f"INSERT INTO {table} BY NAME FROM staged")
-        self.db.unregister("staged")
+        if columns:
+            self.db.register("staged", columns)
+            self.db.execute(f"INSERT INTO {table} BY NAME FROM staged")
+            self.db.unregister("staged")

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import duckdb
 
+from otel_feedback.bulk_turn import BULK_TURN
 from otel_feedback.errors import Unavailable
 from otel_feedback.model.limits import MAX_QUERY_S
 from otel_feedback.store.base import Table
@@ -25,6 +26,7 @@ INDEX_FILE = "index.duckdb"
 _log = logging.getLogger(__name__)
 # DuckDB keeps each block that it writes until it meets its limit, though queries read few of them.
 _QUERY_MEMORY, _INDEXING_MEMORY = "1GB", "96MB"
+_EAGER_ROWS = 1000
 _DAMAGE = (StaleIndex, duckdb.Error)
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # no damage, and a rebuild would fare no better
 
@@ -41,7 +43,7 @@ class Indexer:
     ):
         self._recent = recent
         self._path, self._secret, self._read = folder / INDEX_FILE, secret, read
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._index: Index | None = None
         self._indexing_memory = _INDEXING_MEMORY
 
@@ -50,6 +52,9 @@ class Indexer:
             index.allow_memory(_QUERY_MEMORY)
             while index.lag(reader):
                 index.step(reader, self._recent)
+                if index.stage_is_full:
+                    index.save(tenant)
+            index.save(tenant)
             table = IndexTable(index, reader)
             try:
                 return work(table)
@@ -58,16 +63,33 @@ class Indexer:
 
         return self._with_index(tenant, run)
 
-    def advance(self, tenant: str, least_lag: int) -> bool:
-        """Take one step if the index is at least that far behind, and say whether it did."""
+    def advance(self, tenant: str, settle: bool) -> bool:
+        """Take one step if the index is a batch behind, and say whether it did. To `settle` is to spare no change."""
 
-        def run(index: Index, reader: SqliteReader) -> bool:
-            if behind := index.lag(reader) >= least_lag:
-                index.allow_memory(self._indexing_memory)
+        def step(index: Index, reader: SqliteReader) -> bool:
+            if behind := index.lag(reader) >= (1 if settle else _EAGER_ROWS):
                 index.step(reader, self._recent)
             return behind
 
-        return self._with_index(tenant, run)
+        def save(index: Index, _: SqliteReader) -> None:
+            if settle or index.stage_is_full:
+                index.allow_memory(self._indexing_memory)
+                index.save(tenant)
+
+        stepped = self._with_index(tenant, step) if settle else self._between_batches(tenant, step)
+        if settle or stepped:
+            self._with_index(tenant, save)
+        return stepped
+
+    def _between_batches(self, tenant: str, run: Callable[[Index, SqliteReader], bool]) -> bool:
+        """Not at all while a query runs, since ingest would then wait for that too."""
+        with BULK_TURN:
+            if not self._lock.acquire(blocking=False):
+                return False
+            try:
+                return self._with_index(tenant, run)
+            finally:
+                self._lock.release()
 
     def close(self) -> None:
         with self._lock:

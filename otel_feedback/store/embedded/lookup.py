@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 
 import apsw
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
-from otel_feedback.store.embedded.statements import EACH, as_list, insert_many
+from otel_feedback.store.embedded.statements import as_list, insert_many
 
 _CAPACITIES = (24_000, 500_000)  # of the upper levels
 _LEVELS = range(len(_CAPACITIES) + 1)
@@ -34,11 +34,11 @@ class KeyHasher:
         return xxh3_64_intdigest(text.encode(), self.seed) >> 1
 
     def many(self, texts: Iterable[str]) -> list[int]:
-        return [digest >> 1 for digest in self.digests(texts)]
+        return [digest >> 1 for digest in map(xxh3_64_intdigest, map(str.encode, texts), repeat(self.seed))]
 
-    def digests(self, texts: Iterable[str]) -> Iterator[int]:
-        """Keys before their last bit is dropped, for callers that do that in bulk."""
-        return map(xxh3_64_intdigest, map(str.encode, texts), repeat(self.seed))
+    def digests(self, texts: Iterable[str]) -> Iterator[bytes]:
+        """Keys as big-endian bytes, before their last bit is dropped."""
+        return map(xxh3_64_digest, map(str.encode, texts), repeat(self.seed))
 
 
 def pack_keys(keys: Sequence[int]) -> bytes:
@@ -50,9 +50,8 @@ def unpack_keys(packed: bytes) -> tuple[int, ...]:
 
 
 def matching(name: str) -> str:
-    """A subquery of (key, slot) for the keys in the list that is parameter 1."""
-    keys = EACH.replace("?", "?1")
-    levels = (f"SELECT key, slot FROM {name}_{level} WHERE key IN {keys}" for level in _LEVELS)
+    """A subquery of (key, slot) for the keys in the list that is parameter 1, once for each time they are listed."""
+    levels = (f"SELECT k.key, slot FROM json_each(?1) CROSS JOIN {name}_{n} AS k ON k.key = value" for n in _LEVELS)
     return f"({' UNION ALL '.join(levels)})"
 
 

@@ -1,6 +1,6 @@
 """Lookups in the SQLite file."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
@@ -12,12 +12,13 @@ from otel_feedback.model.entry import Entry
 from otel_feedback.model.limits import MIB
 from otel_feedback.store.base import Change
 from otel_feedback.store.embedded.lookup import KeyHasher, matching
-from otel_feedback.store.embedded.statements import EACH, as_list
+from otel_feedback.store.embedded.statements import EACH, as_list, one_row
 
 OWN_NOTES, PURGED = "store", "purged"
 
 _FEED_BYTES = 8 * MIB
-_KEYS_AT_ONCE = 512  # so that even the largest records fit in one SQLite value
+_KEYS_AT_ONCE, _FEW_KEYS = 4096, 8
+_TRACES_AT_ONCE = 1024  # their spans must fit in one SQLite value
 
 _ROW = "concat('[', seq, ',', changed_ms, ',', body, ',', slot, ']')"
 _ROWS = f"SELECT CAST(concat('[', group_concat({_ROW}), ']') AS BLOB)"
@@ -49,9 +50,9 @@ class SqliteReader:
         self.db, self.tenant, self.keys = db, tenant, hashers_for(secret, tenant)
 
     def head(self) -> int:
-        return self.db.execute("SELECT max(seq) FROM entries WHERE tenant = ?", (self.tenant,)).get or 0
+        return one_row(self.db, "SELECT max(seq) FROM entries WHERE tenant = ?", self.tenant)[0] or 0
 
-    def changes(self, after: int, limit: int) -> Sequence[Row]:
+    def changes(self, after: int, limit: int) -> list[Row]:
         return self._feed("", after, limit)
 
     def deletions(self, after: int, limit: int) -> Sequence[Row]:
@@ -72,24 +73,10 @@ class SqliteReader:
         return [e for _, e in sorted(entries.items()) if e.trace_id in traces or e.message_id in messages]
 
     def by_keys(self, keys: list[int]) -> list[Row]:
-        return [row for part in _parts(keys) for row in self._rows(_ENTRIES_BY_KEY, part, self.tenant)]
+        return list(self._rows_of(_ENTRIES_BY_KEY, keys))
 
     def by_slots(self, slots: Sequence[int]) -> Iterator[Row]:
-        """Read a few megabytes at a time, however large the records."""
-        chosen = f"FROM entries NOT INDEXED WHERE slot IN {EACH} AND tenant = ?"
-        for part in _parts(slots):
-            usual = self.db.limit(apsw.SQLITE_LIMIT_LENGTH, _FEED_BYTES)
-            try:
-                rows = self._rows(f"{_ROWS} {chosen}", part, self.tenant)
-            except apsw.TooBigError:
-                rows = None
-            finally:
-                self.db.limit(apsw.SQLITE_LIMIT_LENGTH, usual)
-            if rows is None:
-                for few in _parts(msgspec.json.decode(part), 8):
-                    yield from self._rows(f"{_ROWS} {chosen}", few, self.tenant)
-            else:
-                yield from rows
+        return self._rows_of(f"{_ROWS} FROM entries NOT INDEXED WHERE slot IN {EACH} AND tenant = ?", slots)
 
     def slots_with_comment(self, folded: str) -> str:
         """Their slots as a list in text."""
@@ -102,8 +89,8 @@ class SqliteReader:
             f"FROM {CHUNKS_BY_KEY}"
         )
         chunks: dict[str, list[bytes]] = {}
-        for part in _parts(self.keys.trace.many(trace_ids)):
-            outline, joined = self.db.execute(sql, (part, self.tenant)).get
+        for part in _parts(self.keys.trace.many(trace_ids), _TRACES_AT_ONCE):
+            outline, joined = one_row(self.db, sql, as_list(part), self.tenant)
             if joined:
                 decompress, start = zstandard.ZstdDecompressor().decompress, 0
                 for trace_id, size in msgspec.json.decode(outline):
@@ -144,7 +131,7 @@ class SqliteReader:
     def _notes(self, selection: str, space: str, *values: Any) -> dict[str, bytes]:
         chosen = f"SELECT key, value FROM notes WHERE tenant = ? AND space = ? AND {selection}"
         sql = f"SELECT json_group_array(json_array(key, hex(value))) FROM ({chosen})"
-        pairs = msgspec.json.decode(self.db.execute(sql, (self.tenant, space, *values)).get)
+        pairs = msgspec.json.decode(one_row(self.db, sql, self.tenant, space, *values)[0])
         return {key: bytes.fromhex(value) for key, value in pairs}
 
     def _feed(self, only: str, after: int, limit: int) -> list[Row]:
@@ -156,10 +143,22 @@ class SqliteReader:
             limit //= 2
         return sorted(self._rows(f"{_ROWS} {chosen}", self.tenant, after, limit), key=lambda row: row.seq)
 
+    def _rows_of(self, sql: str, keys: Sequence[int]) -> Iterator[Row]:
+        """Read a few megabytes at a time, however large the records."""
+        for part in _parts(keys, _KEYS_AT_ONCE):
+            usual = self.db.limit(apsw.SQLITE_LIMIT_LENGTH, _FEED_BYTES)
+            try:
+                rows: Iterable[Row] = self._rows(sql, as_list(part), self.tenant)
+            except apsw.TooBigError:
+                rows = (row for few in _parts(part, _FEW_KEYS) for row in self._rows(sql, as_list(few), self.tenant))
+            finally:
+                self.db.limit(apsw.SQLITE_LIMIT_LENGTH, usual)
+            yield from rows
+
     def _rows(self, sql: str, *values: Any) -> list[Row]:
-        return _decode_rows(self.db.execute(sql, values).get)
+        return _decode_rows(one_row(self.db, sql, *values)[0])
 
 
-def _parts(keys: Sequence[int], size: int = _KEYS_AT_ONCE) -> Iterator[str]:
-    ordered = sorted(keys)
-    return (as_list(ordered[start : start + size]) for start in range(0, len(ordered), size))
+def _parts(keys: Sequence[int], size: int) -> Iterator[Sequence[int]]:
+    ordered = sorted(keys)  # neighbours share pages
+    return (ordered[start : start + size] for start in range(0, len(ordered), size))

@@ -26,13 +26,11 @@ class RecentChanges:
                 self._bytes[tenant] = self._bytes.get(tenant, 0) + size_bytes
 
     def take(self, tenant: str, after: int, head: int) -> list[Row]:
-        """The latest change of each record from just past `after` up to `head`. Empty unless none is missing."""
+        """The changes from just past `after` up to `head`. Empty unless none is missing."""
         with self._lock:
             held, size_bytes = self._rows.pop(tenant, []), self._bytes.pop(tenant, 0)
             start, end = (bisect_right(held, seq, key=attrgetter("seq")) for seq in (after, head))
             if later := held[end:]:
                 self._rows[tenant], self._bytes[tenant] = later, size_bytes * len(later) // len(held)
         rows = held[start:end]
-        if not rows or rows[-1].seq - after != len(rows):
-            return []
-        return list({row.slot: row for row in rows}.values())
+        return rows if rows and rows[-1].seq - after == len(rows) else []

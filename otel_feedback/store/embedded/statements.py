@@ -16,6 +16,11 @@ EACH = "(SELECT value FROM json_each(?))"
 _MOST_VALUES = 8192
 
 
+def one_row(db: apsw.Connection, sql: str, *values: Any) -> Any:
+    """Of a query that always has one. Asking for more would be another call."""
+    return next(db.execute(sql, values))
+
+
 def as_list(items: Iterable[Any]) -> str:
     return msgspec.json.encode(list(items)).decode()
 

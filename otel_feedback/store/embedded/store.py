@@ -29,7 +29,6 @@ T = TypeVar("T")
 
 _TICK_S = 0.1
 _SETTLE_S = 1.0  # a few changes wait this long for company before the index takes them unasked
-_EAGER_ROWS = 8192
 _TURN_S = 5.0  # how long one tenant's indexing may keep the others' waiting
 
 _TENANTS = """
@@ -158,7 +157,7 @@ class EmbeddedStore:
         deadline, advanced = time.monotonic() + _TURN_S, True
         try:
             while advanced and time.monotonic() < deadline and not self._closing.is_set():
-                advanced = self.indexer().advance(tenant, 1 if settle else _EAGER_ROWS)
+                advanced = self.indexer().advance(tenant, settle)
                 settle &= not advanced
         finally:
             if advanced or not settle:

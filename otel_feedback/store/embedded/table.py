@@ -12,8 +12,8 @@ from otel_feedback.model.filters import text_of
 from otel_feedback.model.limits import MAX_QUERY_S
 from otel_feedback.model.record import Feedback, as_text
 from otel_feedback.store.base import Dialect, Dimension
+from otel_feedback.store.embedded.bags import BAGS, TAG_KEY
 from otel_feedback.store.embedded.codes import UNSET
-from otel_feedback.store.embedded.columns import BAGS, TAG_KEY
 from otel_feedback.store.embedded.index import Index
 from otel_feedback.store.embedded.reader import Row, SqliteReader
 from otel_feedback.store.sql import check_label_size
@@ -119,5 +119,5 @@ class IndexTable:
         return f"{self._column(dimension.field)} IN (SELECT bag FROM {self._members(dimension)} {value})"
 
     def _members(self, dimension: Dimension) -> str:
-        key = TAG_KEY if dimension.key is None else self._book.hash(dimension.key)
+        key = self._book.hash(TAG_KEY if dimension.key is None else dimension.key)
         return f"members WHERE kind = {BAGS.index(dimension.field)} AND key = {key}"

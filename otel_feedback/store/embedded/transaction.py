@@ -17,7 +17,7 @@ from otel_feedback.store.embedded.lookup import LookupWriter, pack_keys, unpack_
 from otel_feedback.store.embedded.reader import CHUNKS_BY_KEY, OWN_NOTES, PURGED, Row, SqliteReader
 from otel_feedback.store.embedded.recent import RecentChanges
 from otel_feedback.store.embedded.space import check_room_for_spans
-from otel_feedback.store.embedded.statements import EACH, as_list, end_to_end, insert_many
+from otel_feedback.store.embedded.statements import EACH, as_list, end_to_end, insert_many, one_row
 from otel_feedback.store.embedded.upgrade import backups_in
 
 _encode = msgspec.json.Encoder().encode
@@ -60,7 +60,7 @@ class SqliteTransaction(SqliteReader):
         if not entries:
             return
         sql = "SELECT (SELECT max(seq) FROM entries WHERE tenant = ?), (SELECT max(slot) FROM entries)"
-        seq, last_slot = (found or 0 for found in self.db.execute(sql, (self.tenant,)).get)
+        seq, last_slot = (found or 0 for found in one_row(self.db, sql, self.tenant))
         now_ms, seen, new_slots = time.time_ns() // NS_PER_MS, self._seen, count(last_slot + 1)
         olds = list(map(seen.get, ids := [entry.id for entry in entries]))
         slots = [old.slot if old else next(new_slots) for old in olds]

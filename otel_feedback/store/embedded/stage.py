@@ -1,0 +1,107 @@
+"""Changes on their way into the index. DuckDB is quick only with many, so they wait here, already as numbers."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from functools import reduce
+from itertools import compress
+from operator import iadd
+from typing import Any
+
+import numpy as np
+from msgspec.structs import astuple
+
+from otel_feedback.model.entry import Entry
+from otel_feedback.model.filters import LABEL
+from otel_feedback.model.record import FIELDS, TEXT_FIELDS
+from otel_feedback.store.embedded.bags import BAGS, MEMBER_COLUMNS, StagedBags
+from otel_feedback.store.embedded.codes import TOKEN_BYTES, CodeBook, Token, to_codes
+from otel_feedback.store.embedded.reader import Row
+
+Columns = dict[str, Any]
+
+CODED_COLUMNS = (*TEXT_FIELDS, LABEL)
+_ROWS_AT_ONCE = 500
+
+
+class Stage:
+    """Adding makes no NumPy call, since each would give up the GIL and wait for it again."""
+
+    def __init__(self, book: CodeBook) -> None:
+        self._book = book
+        self.stale_slots: dict[int, list[int]] = {}  # for each tenant here, those that the index may have rows for
+        self._slots, self._is_live = array("Q"), bytearray()  # of every change; the rest is of live ones only
+        self._tenants, self._seqs, self._seconds, self._numbers = array("Q"), array("Q"), array("d"), array("d")
+        self._tokens: defaultdict[str, bytearray] = defaultdict(bytearray)
+        self._bags = {name: StagedBags(name, book) for name in BAGS}
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    def add(self, tenant: int, rows: list[Row], last_slot: int) -> int:
+        """`last_slot` is the tenant's highest so far; returns the new one."""
+        stale = self.stale_slots.setdefault(tenant, [])
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            seqs, _, entries, slots = zip(*map(astuple, rows[start : start + _ROWS_AT_ONCE]), strict=True)
+            is_live = bytes([entry.sent is not None for entry in entries])
+            self._slots.extend(slots)
+            self._is_live += is_live
+            self._add_live(tenant, list(compress(entries, is_live)), list(compress(seqs, is_live)))
+            stale += [slot for slot in slots if slot <= last_slot]
+            last_slot = max(last_slot, *slots)
+        return last_slot
+
+    def columns(self) -> tuple[Columns, Columns]:
+        """For the tables `feedback` and `members`, from each slot's latest change. Unset columns are left out."""
+        if not self._seqs:
+            return {}, {}
+        slots, is_live = np.array(self._slots, np.int64), np.array(self._is_live, bool)
+        is_latest = np.zeros(len(slots), bool)
+        is_latest[-1 - np.unique(slots[::-1], return_index=True)[1]] = True
+        slots, is_latest = slots[is_live], is_latest[is_live]
+        feedback: Columns = {
+            "tenant": np.array(self._tenants, np.int64),
+            "ref": slots,
+            "seq": np.array(self._seqs, np.int64),
+            "ts": np.rint(np.array(self._seconds) * 1000).astype(np.int64),
+            "number": np.array(self._numbers),
+            **{name: to_codes(self._padded(name)) for name in self._tokens},
+        }
+        members = np.empty((len(MEMBER_COLUMNS), 0), np.int64)
+        for name in feedback.keys() & BAGS:
+            feedback[name], own = self._bags[name].columns(feedback[name], slots, is_latest)
+            members = np.hstack([members, own])
+        # Nearly every query names a type, and scans runs of one type faster than a mix.
+        order = np.lexsort((feedback["feedback_type"], feedback["tenant"]))
+        order = order[is_latest[order]]
+        return (
+            {name: column[order] for name, column in feedback.items()},
+            dict(zip(MEMBER_COLUMNS, np.ascontiguousarray(members), strict=True)) if members.size else {},
+        )
+
+    def _add_live(self, tenant: int, entries: list[Entry], seqs: list[int]) -> None:
+        values: list[Any] = reduce(iadd, [astuple(entry.filled()) for entry in entries], [])
+        fields = {name: values[at :: len(FIELDS)] for at, name in enumerate(FIELDS)}
+        fields["link_status"] = [entry.link_status for entry in entries]
+        fields[LABEL] = [value if type(value) is str else None for value in fields["value"]]
+        unset = [None] * len(entries)
+        for name in CODED_COLUMNS:
+            if fields[name] != unset:
+                self._add_tokens(name, self._book.assign(name, fields[name]))
+        for name, bags in self._bags.items():
+            if any(fields[name]):
+                self._add_tokens(name, bags.add(len(self._seqs), fields[name]))
+        self._tenants += array("Q", [tenant]) * len(entries)
+        self._seqs.fromlist(seqs)
+        self._seconds.fromlist(list(map(datetime.timestamp, fields["timestamp"])))
+        self._numbers.fromlist([np.nan if type(value) is str else value for value in fields["value"]])  # read as null
+
+    def _add_tokens(self, name: str, tokens: Iterable[Token]) -> None:
+        self._padded(name).extend(b"".join(tokens))
+
+    def _padded(self, name: str) -> bytearray:
+        """A column's tokens, unset for the rows that came without it."""
+        tokens = self._tokens[name]
+        tokens += bytes(TOKEN_BYTES * len(self._seqs) - len(tokens))
+        return tokens
