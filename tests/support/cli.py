@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 
 from tests.support.server import COMMAND
@@ -22,4 +23,9 @@ class Cli:
         return list(map(json.loads, self(*args, "--json", **options).stdout.splitlines()))
 
     def start(self, *args, stdout=subprocess.PIPE):
-        return subprocess.Popen([*COMMAND, *map(str, args)], env=self.env, stdout=stdout, stderr=subprocess.PIPE)
+        # A shell starts background jobs with SIGINT ignored, and children inherit that, but not a handler.
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            return subprocess.Popen([*COMMAND, *map(str, args)], env=self.env, stdout=stdout, stderr=subprocess.PIPE)
+        finally:
+            signal.signal(signal.SIGINT, before)
