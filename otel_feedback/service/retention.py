@@ -46,7 +46,7 @@ def _expire_unchanged(core: Core, tenant: str, cutoff_ns: int) -> None:
     """Records dated in the future are not kept longer for it."""
 
     def next_old(reader: Reader, after: int) -> list[Change]:
-        return [c for c in reader.changes(after, RECORDS_AT_ONCE) if c.changed_ms < cutoff_ns // NS_PER_MS]
+        return list(takewhile(lambda c: c.changed_ms < cutoff_ns // NS_PER_MS, reader.changes(after, RECORDS_AT_ONCE)))
 
     def expire(tx: Transaction, old: list[Change]) -> None:
         live = [change.entry for change in old if change.entry.sent]

@@ -85,6 +85,19 @@ def test_feedback_dated_in_the_future_expires_too_and_feedback_past_the_age_is_r
     assert listed(core) == []
 
 
+def test_feedback_dated_in_the_future_expires_though_the_clock_was_put_back(tmp_path, monkeypatch):
+    core, now = Core(EmbeddedStore(tmp_path)), time.time_ns()
+    for name, lead_days in ("while fast", 10), ("after", 0):
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time_ns", lambda: now + lead_days * DAY)  # noqa: B023
+            send(core, wire.rating(name, 1, {"feedback.version": now}, time_ns=now + 999 * DAY))
+    assert len(listed(core)) == 2
+    for days in 31, 41:
+        retention.prune(later(core, days, feedback="30d"), "t")
+    assert listed(core) == []
+    core.store.close()
+
+
 def test_forgetting_old_deletions_keeps_the_head_waits_for_exporters_and_lets_no_replay_in(core):
     records = [wire.rating(name) for name in ("deleted", "expired", "last")]
     spans = wire.traces(*wire.agent_run(TRACES[0]))
