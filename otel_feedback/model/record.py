@@ -51,7 +51,7 @@ _ContextEntityType = Annotated[EntityType | None, ContextWire()]
 
 
 class Feedback(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
-    """One piece of feedback: Mastra's 38 fields, then ours."""
+    """One piece of feedback: Mastra's 38 fields, then ours. Their order is part of the digests stored in ClickHouse."""
 
     feedback_id: Annotated[str, Wire("feedback.id")]
     timestamp: datetime

@@ -7,10 +7,14 @@ from collections import Counter
 
 import pytest
 
+from otel_feedback.model.entry import Entry
+from otel_feedback.model.record import Feedback
 from otel_feedback.model.requests import BreakdownRequest
+from otel_feedback.model.times import EPOCH
 from otel_feedback.service import analytics, ingest
 from otel_feedback.service.core import Core
-from otel_feedback.store.embedded import EmbeddedStore, codes, index, indexer, stage
+from otel_feedback.store.embedded import EmbeddedStore, codes, indexer, stage
+from otel_feedback.store.embedded.reader import Row
 from tests.support import wire
 
 TENANTS = ("a", "b")
@@ -22,7 +26,7 @@ def small_steps(monkeypatch):
     monkeypatch.setattr(EmbeddedStore, "_keep_indexed", lambda _: None)
     monkeypatch.setattr(codes, "_SMALL_CODES", 6)
     monkeypatch.setattr(stage, "_ROWS_AT_ONCE", 4)
-    monkeypatch.setattr(index, "_MOST_STAGED", 60)
+    monkeypatch.setattr(stage, "_MOST_ROWS", 60)
     monkeypatch.setattr(indexer, "_EAGER_ROWS", 1)
 
 
@@ -59,6 +63,17 @@ def test_answers_hold_wherever_staging_saving_and_restarts_fall(tmp_path, small_
                 assert counted(core, asked, dimension) == Counter(texts[at] for texts in live[asked].values())
     core.store.close()
     assert not caplog.records  # a rebuild would have hidden a fault
+
+
+def test_wide_records_fill_the_stage_sooner():
+    def is_full(keys):
+        staged = stage.Stage(codes.CodeBook(b"secret", ()))
+        records = [Feedback(f"f{n}", EPOCH, "rating", 1, metadata=dict.fromkeys(keys, n)) for n in range(600)]
+        staged.add(1, [Row(n, 0, Entry(sent.feedback_id, 1, sent=sent), n) for n, sent in enumerate(records, 1)], 0)
+        return staged.is_full
+
+    assert not is_full(["plan"])
+    assert is_full([f"key-{n}" for n in range(250)])
 
 
 def test_a_long_query_holds_up_no_batch(tmp_path, small_steps):

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from otel_feedback.model.record import as_text
-from otel_feedback.store.embedded.codes import LARGE, CodeBook, Codes, Token, to_codes, token
+from otel_feedback.store.embedded.codes import LARGE, TOKEN_BYTES, CodeBook, Codes, Token, to_codes, token
 
 BAGS = ("tags", "metadata")
 MEMBER_COLUMNS = ("kind", "bag", "key", "code")
@@ -29,6 +29,10 @@ class StagedBags:
         self._name, self._book = name, book
         self._rows, self._sizes = array("Q"), array("Q")  # of the bags whose members the index lacks
         self._keys, self._texts = bytearray(), bytearray()  # the digests of those members
+
+    @property
+    def member_count(self) -> int:
+        return len(self._keys) // TOKEN_BYTES
 
     def add(self, first_row: int, bags: Sequence[Any]) -> list[Token]:
         last_known = token(self._book.count(self._name))

@@ -15,7 +15,6 @@ from otel_feedback.store.embedded.recent import RecentChanges
 from otel_feedback.store.embedded.stage import CODED_COLUMNS, Columns, Stage
 
 _STEP_ROWS = 4096  # read from the file
-_MOST_STAGED = 32_768
 _BOOKS = (*CODED_COLUMNS, *BAGS)
 
 # A coded column joins `feedback` with its first value, since DuckDB pays for each one at every checkpoint.
@@ -117,7 +116,7 @@ class Index:
 
     @property
     def stage_is_full(self) -> bool:
-        return len(self._stage) >= _MOST_STAGED
+        return self._stage.is_full
 
     def save(self, tenant: str) -> None:
         """If any of the tenant's changes are staged, write all that are."""

@@ -76,7 +76,8 @@ class Indexer:
                 index.allow_memory(self._indexing_memory)
                 index.save(tenant)
 
-        stepped = self._with_index(tenant, step) if settle else self._between_batches(tenant, step)
+        may_wait = settle or self._index is None  # opening it takes a while
+        stepped = self._with_index(tenant, step) if may_wait else self._between_batches(tenant, step)
         if settle or stepped:
             self._with_index(tenant, save)
         return stepped

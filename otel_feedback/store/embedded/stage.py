@@ -23,6 +23,7 @@ Columns = dict[str, Any]
 
 CODED_COLUMNS = (*TEXT_FIELDS, LABEL)
 _ROWS_AT_ONCE = 500
+_MOST_ROWS, _MOST_MEMBERS = 32_768, 131_072
 
 
 class Stage:
@@ -36,8 +37,9 @@ class Stage:
         self._tokens: defaultdict[str, bytearray] = defaultdict(bytearray)
         self._bags = {name: StagedBags(name, book) for name in BAGS}
 
-    def __len__(self) -> int:
-        return len(self._slots)
+    @property
+    def is_full(self) -> bool:
+        return len(self._slots) >= _MOST_ROWS or any(own.member_count >= _MOST_MEMBERS for own in self._bags.values())
 
     def add(self, tenant: int, rows: list[Row], last_slot: int) -> int:
         """`last_slot` is the tenant's highest so far; returns the new one."""
