@@ -28,7 +28,10 @@ def token(number: int) -> Token:
 
 def to_codes(tokens: bytes | bytearray) -> Codes:
     numbers = np.frombuffer(tokens, ">u8").astype(np.uint64)
-    return np.where(numbers <= _SMALL_CODES, numbers, numbers >> 1 | LARGE).view(np.int64)
+    is_digest = numbers > _SMALL_CODES
+    np.right_shift(numbers, 1, out=numbers, where=is_digest)
+    np.bitwise_or(numbers, LARGE, out=numbers, where=is_digest)
+    return numbers.view(np.int64)
 
 
 class CodeBook:

@@ -62,23 +62,25 @@ class Stage:
         is_latest = np.zeros(len(slots), bool)
         is_latest[-1 - np.unique(slots[::-1], return_index=True)[1]] = True
         slots, is_latest = slots[is_live], is_latest[is_live]
-        feedback: Columns = {
+        codes = to_codes(b"".join(map(self._padded, self._tokens))).reshape(-1, len(slots))  # in few calls
+        members = np.empty((len(MEMBER_COLUMNS), 0), np.int64)
+        for at, name in enumerate(self._tokens):
+            if name in BAGS:
+                codes[at], own = self._bags[name].columns(codes[at], slots, is_latest)
+                members = np.hstack([members, own])
+        plain = {
             "tenant": np.array(self._tenants, np.int64),
             "ref": slots,
             "seq": np.array(self._seqs, np.int64),
             "ts": np.rint(np.array(self._seconds) * 1000).astype(np.int64),
             "number": np.array(self._numbers),
-            **{name: to_codes(self._padded(name)) for name in self._tokens},
         }
-        members = np.empty((len(MEMBER_COLUMNS), 0), np.int64)
-        for name in feedback.keys() & BAGS:
-            feedback[name], own = self._bags[name].columns(feedback[name], slots, is_latest)
-            members = np.hstack([members, own])
         # Nearly every query names a type, and scans runs of one type faster than a mix.
-        order = np.lexsort((feedback["feedback_type"], feedback["tenant"]))
+        order = np.lexsort((codes[[*self._tokens].index("feedback_type")], plain["tenant"]))
         order = order[is_latest[order]]
+        coded = dict(zip(self._tokens, codes.take(order, axis=1), strict=True))
         return (
-            {name: column[order] for name, column in feedback.items()},
+            {name: column[order] for name, column in plain.items()} | coded,
             dict(zip(MEMBER_COLUMNS, np.ascontiguousarray(members), strict=True)) if members.size else {},
         )
 
