@@ -18,7 +18,7 @@ OWN_NOTES, PURGED = "store", "purged"
 
 _FEED_BYTES = 8 * MIB
 _KEYS_AT_ONCE, _FEW_KEYS = 4096, 8
-_TRACES_AT_ONCE = 1024  # their spans must fit in one SQLite value
+_TRACES_AT_ONCE = 512  # their spans must fit in one SQLite value
 
 _ROW = "concat('[', seq, ',', changed_ms, ',', body, ',', slot, ']')"
 _ROWS = f"SELECT CAST(concat('[', group_concat({_ROW}), ']') AS BLOB)"
