@@ -74,7 +74,6 @@ class Index:
         self._stage = Stage(self.book)
         self.columns = {column[0] for column in self.db.execute("FROM feedback LIMIT 0").description}
         self._positions = {row[0]: Position(*row[1:]) for row in self.db.execute("FROM positions").fetchall()}
-        self._saved_tenants = set(self._positions)
 
     def allow_memory(self, limit: str) -> None:
         if limit != self._memory_limit:
@@ -159,12 +158,10 @@ class Index:
     def _save_positions(self, tenants: Iterable[int]) -> None:
         for tenant in tenants:
             seq, last_slot, purged = self._positions[tenant]
-            if tenant in self._saved_tenants:
-                values = f"seq = {seq}, last_slot = {last_slot}, purged = {purged}"
-                self.db.execute(f"UPDATE positions SET {values} WHERE tenant = {tenant}")
-            else:
+            values = f"seq = {seq}, last_slot = {last_slot}, purged = {purged}"
+            [(updated,)] = self.db.execute(f"UPDATE positions SET {values} WHERE tenant = {tenant}").fetchall()
+            if not updated:
                 self.db.execute(f"INSERT INTO positions VALUES ({tenant}, {seq}, {last_slot}, {purged})")
-                self._saved_tenants.add(tenant)
 
     def _widen_ranges(self, tenants: Iterable[int], feedback: Columns) -> None:
         for tenant in self._ranges.keys() & tenants:
