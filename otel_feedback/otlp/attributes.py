@@ -93,7 +93,7 @@ class Extras(msgspec.Struct, gc=False):
     ignored: None = None
 
 
-# Attributes are read into a row: the arguments of Feedback, then those of Extras. Keywords would cost a fifth more.
+# Attributes are read into a row: the arguments of Feedback, then those of Extras. Keywords would cost a tenth more.
 _PLACES = {name: at for at, name in enumerate(FIELDS)}
 _EXTRA_PLACES = {name: at for at, name in enumerate(Extras.__struct_fields__, len(FIELDS))}
 BLANK_ROW: list[Any] = [
