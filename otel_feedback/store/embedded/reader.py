@@ -60,7 +60,7 @@ class SqliteReader:
 
     def backlog(self, after: int) -> int:
         sql = "SELECT count(*) FROM entries WHERE tenant = ? AND seq > ?"
-        return int(self.db.execute(sql, (self.tenant, after)).get)
+        return int(one_row(self.db, sql, self.tenant, after)[0])
 
     def get(self, ids: Collection[str]) -> dict[str, Entry]:
         wanted = set(ids)
@@ -81,7 +81,7 @@ class SqliteReader:
     def slots_with_comment(self, folded: str) -> str:
         """Their slots as a list in text."""
         sql = "SELECT json_group_array(slot) FROM comments WHERE instr(folded, ?) AND tenant = ?"
-        return str(self.db.execute(sql, (folded.encode(), self.tenant)).get)
+        return str(one_row(self.db, sql, folded.encode(), self.tenant)[0])
 
     def spans(self, trace_ids: Collection[str]) -> dict[str, bytes]:
         sql = (
@@ -103,7 +103,7 @@ class SqliteReader:
         id_of_key = dict(zip(getattr(self.keys, key).many(ids), ids, strict=True))
         sql = f"SELECT json_group_array(json_array(found.key, trace, start_ns)) FROM {CHUNKS_BY_KEY}"
         found: dict[str, dict[str, int]] = {}
-        for hashed, trace_id, start in msgspec.json.decode(self.db.execute(sql, (as_list(id_of_key), self.tenant)).get):
+        for hashed, trace_id, start in msgspec.json.decode(one_row(self.db, sql, as_list(id_of_key), self.tenant)[0]):
             traces = found.setdefault(id_of_key[hashed], {})
             traces[trace_id] = min(start, traces.get(trace_id, start))
         return found
@@ -115,7 +115,7 @@ class SqliteReader:
             "ORDER BY arrived_ms, slot LIMIT ?)"
         )
         place = map(int, (after or "0 0").split())
-        rows = sorted(msgspec.json.decode(self.db.execute(sql, (self.tenant, *place, before_ms, limit)).get))
+        rows = sorted(msgspec.json.decode(one_row(self.db, sql, self.tenant, *place, before_ms, limit)[0]))
         return list(dict.fromkeys(row[2] for row in rows)), f"{rows[-1][0]} {rows[-1][1]}" if rows else after
 
     def purged(self) -> int:
@@ -137,9 +137,7 @@ class SqliteReader:
     def _feed(self, only: str, after: int, limit: int) -> list[Row]:
         chosen = f"FROM (SELECT * FROM entries WHERE tenant = ? AND seq > ? {only} ORDER BY seq LIMIT ?)"
         sizes = chosen.replace("*", "octet_length(body) AS size")
-        while (
-            limit > 8 and self.db.execute(f"SELECT total(size) {sizes}", (self.tenant, after, limit)).get > _FEED_BYTES
-        ):
+        while limit > 8 and one_row(self.db, f"SELECT total(size) {sizes}", self.tenant, after, limit)[0] > _FEED_BYTES:
             limit //= 2
         return sorted(self._rows(f"{_ROWS} {chosen}", self.tenant, after, limit), key=lambda row: row.seq)
 

@@ -100,7 +100,7 @@ class SqliteTransaction(SqliteReader):
         if not chunks:
             return
         check_room_for_spans(self._state.folder)
-        slot = self.db.execute("SELECT max(slot) FROM chunks").get or 0
+        slot = one_row(self.db, "SELECT max(slot) FROM chunks")[0] or 0
         hashers, now_ms = self.keys, time.time_ns() // NS_PER_MS
         rows: list[Any] = []
         added: list[int] = []
@@ -123,7 +123,7 @@ class SqliteTransaction(SqliteReader):
             f"FROM {CHUNKS_BY_KEY} AND trace IN {EACH.replace('?', '?3')}"
         )
         values = (as_list(self.keys.trace.many(trace_ids)), self.tenant, as_list(trace_ids))
-        found = dict(msgspec.json.decode(self.db.execute(sql, values).get))
+        found = dict(msgspec.json.decode(one_row(self.db, sql, *values)[0]))
         pairs = [(key, slot) for slot, keys in found.items() for key in unpack_keys(bytes.fromhex(keys))]
         if found:
             self._state.drop_backups()
