@@ -18,9 +18,9 @@ from pathlib import Path
 from typing import Any
 
 from otel_feedback.otlp.spans import split_traces
-from otel_feedback.service import retention
 from otel_feedback.service.core import Core
-from otel_feedback.service.policy import Retention
+from otel_feedback.service.privacy import retention
+from otel_feedback.service.privacy.policy import Retention
 from otel_feedback.store.clickhouse import schema
 from otel_feedback.store.clickhouse.address import parse_address
 from otel_feedback.store.clickhouse.database import STAMP_SHIFT

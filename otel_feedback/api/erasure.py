@@ -3,7 +3,7 @@
 from otel_feedback.api.operation import Operation
 from otel_feedback.exporters.status import destinations_holding
 from otel_feedback.model.erasure import EraseRequest, Receipt
-from otel_feedback.service.erasure import erase
+from otel_feedback.service.privacy.erasure import erase
 
 ERASE = Operation(
     "POST",

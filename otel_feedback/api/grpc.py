@@ -19,8 +19,10 @@ from otel_feedback.errors import InvalidInput, NotFound
 from otel_feedback.model import requests
 from otel_feedback.model.filters import parse_filter
 from otel_feedback.model.parsing import convert
-from otel_feedback.service import deletes, listing, writes
 from otel_feedback.service.core import Core
+from otel_feedback.service.privacy import deletes
+from otel_feedback.service.query import listing
+from otel_feedback.service.write import api_writes
 from otel_feedback.v1 import feedback_pb2 as pb
 
 _SERVICE = pb.DESCRIPTOR.services_by_name["FeedbackService"]
@@ -30,7 +32,7 @@ _WATCHED_AT_ONCE = 200
 
 def _create(core: Core, tenant: str, request: pb.CreateFeedbackRequest) -> pb.CreateFeedbackResponse:
     fields = {"feedback": to_fields(request.feedback), "contextMode": enum_text(request, "context_mode")}
-    written = writes.create(core, tenant, convert(fields, requests.WriteRequest)).data
+    written = api_writes.create(core, tenant, convert(fields, requests.WriteRequest)).data
     timestamp = Timestamp()
     timestamp.FromDatetime(datetime.fromisoformat(written.timestamp))
     return pb.CreateFeedbackResponse(
@@ -59,7 +61,7 @@ def _list(core: Core, tenant: str, request: pb.ListFeedbackRequest) -> pb.ListFe
 
 def _review(core: Core, tenant: str, request: pb.ReviewFeedbackRequest) -> pb.ReviewFeedbackResponse:
     status = convert({"reviewStatus": enum_text(request, "review_status")}, requests.ReviewRequest).review_status
-    return pb.ReviewFeedbackResponse(feedback=to_message(writes.review(core, tenant, request.feedback_id, status)))
+    return pb.ReviewFeedbackResponse(feedback=to_message(api_writes.review(core, tenant, request.feedback_id, status)))
 
 
 def _delete(core: Core, tenant: str, request: pb.DeleteFeedbackRequest) -> pb.DeleteFeedbackResponse:

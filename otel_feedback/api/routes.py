@@ -17,9 +17,11 @@ from otel_feedback.model.filters import FILTER_TYPES, parse_filter
 from otel_feedback.model.ids import normal_trace_id
 from otel_feedback.model.parsing import convert
 from otel_feedback.model.record import Feedback
-from otel_feedback.service import analytics, deletes, discovery, listing, traces, writes
 from otel_feedback.service.activity import Refusal
 from otel_feedback.service.core import Core
+from otel_feedback.service.privacy import deletes
+from otel_feedback.service.query import analytics, discovery, listing, traces
+from otel_feedback.service.write import api_writes
 
 _MODES: dict[str, tuple[Any, Callable[..., Any]]] = {
     "page": (requests.PageRequest, listing.page),
@@ -82,7 +84,7 @@ _BY_ID = "/feedback/{feedbackId:text}"
 
 OPERATIONS = [
     Operation(
-        "POST", "/feedback", "write", "Create feedback", _with_body(writes.create),
+        "POST", "/feedback", "write", "Create feedback", _with_body(api_writes.create),
         responses.WriteResult, requests.WriteRequest,
     ),
     Operation(
@@ -100,7 +102,7 @@ OPERATIONS = [
     ),
     Operation(
         "POST", "/feedback/batch", "write", "Create many records; a bad one is rejected alone",
-        _with_body(writes.create_batch), responses.BatchResult, requests.BatchRequest,
+        _with_body(api_writes.create_batch), responses.BatchResult, requests.BatchRequest,
     ),
     Operation(
         "DELETE", "/feedback", "delete", "Delete feedback", _with_body(deletes.delete_feedback),
@@ -108,7 +110,7 @@ OPERATIONS = [
     ),
     Operation(
         "PATCH", f"{_BY_ID}/review-status", "review", "Set the review status",
-        lambda call: writes.review(call.core, call.tenant, call.path["feedbackId"], call.body.review_status),
+        lambda call: api_writes.review(call.core, call.tenant, call.path["feedbackId"], call.body.review_status),
         Feedback, requests.ReviewRequest,
     ),
     Operation(
@@ -117,7 +119,7 @@ OPERATIONS = [
     ),
     Operation(
         "PUT", _BY_ID, "write", "Replace a record, or create it",
-        lambda call: writes.put(call.core, call.tenant, call.path["feedbackId"], call.body),
+        lambda call: api_writes.put(call.core, call.tenant, call.path["feedbackId"], call.body),
         responses.WriteResult, requests.WriteRequest,
     ),
     Operation(

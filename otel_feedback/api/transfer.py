@@ -10,8 +10,8 @@ from otel_feedback.model.filters import FILTER_TYPES, parse_filter
 from otel_feedback.model.parsing import convert
 from otel_feedback.model.requests import Request
 from otel_feedback.model.transfer import ExportFormat, Imported, ImportRequest, Rehydrated, RehydrateRequest
-from otel_feedback.service import bulk
-from otel_feedback.service.export import export
+from otel_feedback.service.query.export import export
+from otel_feedback.service.write import bulk
 
 _FILES = {
     "jsonl": ("application/x-ndjson", "feedback.jsonl"),

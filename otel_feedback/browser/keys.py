@@ -6,7 +6,7 @@ import msgspec
 
 from otel_feedback.edge.access import DEFAULT_TENANT, Name
 from otel_feedback.errors import ConfigError, InvalidInput, Unauthenticated
-from otel_feedback.model.token import SigningKey, key_id_of
+from otel_feedback.tokens import SigningKey, key_id_of
 
 
 class SigningKeyConfig(msgspec.Struct, forbid_unknown_fields=True):

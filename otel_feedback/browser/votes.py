@@ -9,12 +9,12 @@ from otel_feedback.errors import InvalidInput
 from otel_feedback.model.entry import Entry, deletion
 from otel_feedback.model.record import Value
 from otel_feedback.model.times import NS_PER_MS, from_ms
-from otel_feedback.model.token import Grant
 from otel_feedback.model.validation import normalize
-from otel_feedback.service.apply import apply_writes, next_version
 from otel_feedback.service.core import Core
-from otel_feedback.service.ingest import admit
+from otel_feedback.service.write.apply import apply_writes, next_version
+from otel_feedback.service.write.ingest import admit
 from otel_feedback.store.base import Transaction
+from otel_feedback.tokens import Grant
 
 MAX_COMMENT_CHARS = 4000
 _MAX_LEAD_MS = 5000  # a vote dated ahead outranks its author's next ones until that time

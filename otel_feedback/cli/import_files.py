@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
 
+from otel_feedback.csv_cells import UNCLEAR_NUMBER, cell_text, read_value
 from otel_feedback.errors import InvalidInput
-from otel_feedback.model.cells import UNCLEAR_NUMBER, cell_text, read_value
 from otel_feedback.model.limits import MAX_REQUEST_BYTES
 from otel_feedback.model.record import FIELDS_BY_JSON_NAME
 

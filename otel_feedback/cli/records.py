@@ -43,7 +43,7 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Store one piece of feedback, and print its id."""
-    from otel_feedback.model.cells import read_value
+    from otel_feedback.csv_cells import read_value
 
     if feedback_type.startswith("--") or (value.startswith("--") and not text):
         raise InvalidInput(f"no such option: {feedback_type if feedback_type.startswith('--') else value}")

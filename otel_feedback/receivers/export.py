@@ -10,8 +10,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from otel_feedback.errors import FeedbackError
 from otel_feedback.otlp.json import json_to_protobuf
 from otel_feedback.otlp.request import Refusals, Signal
-from otel_feedback.service import ingest
 from otel_feedback.service.core import Core
+from otel_feedback.service.write import ingest
 
 _SIGNALS: dict[Signal, tuple[Any, str, Any, str]] = {
     "logs": (ingest.receive_logs, "feedback", ExportLogsServiceResponse, "rejected_log_records"),

@@ -26,7 +26,7 @@ from otel_feedback.sdk.outbox import DeliveryStats
 from otel_feedback.sdk.processor import FeedbackSpanProcessor
 
 if TYPE_CHECKING:
-    from otel_feedback.model.token import SigningKey
+    from otel_feedback.tokens import SigningKey
 
 _THUMBS = TypeRule(values=(-1, 1))
 _TOKEN_LIFETIME_S = 24 * 3600
@@ -149,7 +149,7 @@ class FeedbackRecorder:
         """
         if self._signing_key is None:
             raise ConfigError("tokens need FeedbackRecorder(signing_key=...), with a key that the server has")
-        from otel_feedback.model.token import Grant
+        from otel_feedback.tokens import Grant
 
         vote = _read_vote(feedback_type, 0, author, target)
         validation.normalize(vote)

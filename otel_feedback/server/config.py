@@ -16,8 +16,8 @@ from otel_feedback.errors import ConfigError, InvalidInput
 from otel_feedback.exporters.config import read_exporters
 from otel_feedback.model.parsing import convert
 from otel_feedback.model.validation import TypeRule
-from otel_feedback.service.policy import Retention
-from otel_feedback.service.redaction import Redaction
+from otel_feedback.service.privacy.policy import Retention
+from otel_feedback.service.privacy.redaction import Redaction
 
 # The last two forms are mistakes, which must not quietly become a key that anyone can guess.
 _REFERENCE = re.compile(r"\$\$|\$\{(?:env:)?(\w+)(?::-([^}]*))?\}|\$\{|^\$[A-Z_][A-Z0-9_]*$")

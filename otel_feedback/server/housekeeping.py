@@ -8,8 +8,8 @@ from functools import cache, partial
 from otel_feedback.exporters.notes import PROGRESS
 from otel_feedback.exporters.status import destinations_holding
 from otel_feedback.periodic import run_periodically
-from otel_feedback.service import erasure, retention
 from otel_feedback.service.core import Core
+from otel_feedback.service.privacy import erasure, retention
 
 _RESUME_S = 5.0
 _PRUNE_S = 60.0

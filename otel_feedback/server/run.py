@@ -26,7 +26,7 @@ from otel_feedback.server.housekeeping import housekeeping
 from otel_feedback.server.http import GRACE_S, HttpServer, http_app, json_app, listen
 from otel_feedback.server.summary import print_summary
 from otel_feedback.service.core import Core
-from otel_feedback.service.redaction import Redactor
+from otel_feedback.service.privacy.redaction import Redactor
 from otel_feedback.store.opening import open_store
 
 

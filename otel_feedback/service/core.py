@@ -12,8 +12,8 @@ from otel_feedback.grouping import Groups
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.validation import TypeRule
 from otel_feedback.service.activity import Activity
-from otel_feedback.service.policy import Retention
-from otel_feedback.service.redaction import Redactor
+from otel_feedback.service.privacy.policy import Retention
+from otel_feedback.service.privacy.redaction import Redactor
 from otel_feedback.store.base import Store
 
 
@@ -31,7 +31,7 @@ class Core:
     receiving: dict[str, Groups[list[Entry], int]] = field(default_factory=dict, init=False)  # by tenant
 
     def __post_init__(self) -> None:
-        from otel_feedback.service.settling import settle  # which imports this module
+        from otel_feedback.service.write.recheck import settle  # which imports this module
 
         self.store.settle_with(partial(settle, self))
 

@@ -12,7 +12,8 @@ from otel_feedback.model.ids import normal_span_id, normal_trace_id
 from otel_feedback.model.limits import MAX_PER_PAGE
 from otel_feedback.model.parsing import convert
 from otel_feedback.model.responses import WriteResult
-from otel_feedback.service import inbox, overview, remarks, threads
+from otel_feedback.service.query import traces
+from otel_feedback.service.review import dashboard, inbox, remarks
 
 _Limit = Annotated[int, Meta(ge=1, le=MAX_PER_PAGE)]
 _Edges = Annotated[list[Annotated[int, Meta(ge=0, le=2**53)]], Meta(min_length=3, max_length=401)]
@@ -31,21 +32,21 @@ def _inbox(call: Call) -> inbox.Inbox:
     return inbox.page(call.core, call.tenant, parse_filter(call.query), after, limit)
 
 
-def _selection(call: Call) -> overview.Selection:
+def _selection(call: Call) -> dashboard.Selection:
     edges = convert(call.query.pop("edges", "").split(","), _Edges, path="edges", strict=False)
     if len(edges) % 2 == 0 or any(start >= end for start, end in pairwise(edges)):
         raise InvalidInput("expected rising times that bound an even number of buckets", "edges")
-    return overview.Selection(call.query.pop("type", ""), parse_filter(call.query), edges)
+    return dashboard.Selection(call.query.pop("type", ""), parse_filter(call.query), edges)
 
 
-def _groups(call: Call) -> overview.Groups:
+def _groups(call: Call) -> dashboard.Groups:
     by = call.query.pop("by", "")
-    return overview.groups(call.core, call.tenant, _selection(call), by)
+    return dashboard.groups(call.core, call.tenant, _selection(call), by)
 
 
-def _conversation(call: Call) -> threads.Conversation:
+def _conversation(call: Call) -> traces.Conversation:
     trace_id, span_id = normal_trace_id(call.path["traceId"]), normal_span_id(call.query.get("spanId", ""))
-    return threads.conversation(call.core, call.tenant, trace_id, span_id or None)
+    return traces.conversation(call.core, call.tenant, trace_id, span_id or None)
 
 
 OPERATIONS = [
@@ -60,15 +61,15 @@ OPERATIONS = [
     ),
     Operation(
         "GET", "/review/overview", "read", "One type's trend and distribution",
-        lambda call: overview.overview(call.core, call.tenant, _selection(call)), overview.Overview, query=_SELECTION,
+        lambda call: dashboard.overview(call.core, call.tenant, _selection(call)), dashboard.Overview, query=_SELECTION,
     ),
     Operation(
         "GET", "/review/groups", "read", "One type's largest groups", _groups,
-        overview.Groups, query=_SELECTION | {"by": str},
+        dashboard.Groups, query=_SELECTION | {"by": str},
     ),
     Operation(
         "GET", "/review/conversation/{traceId}", "read", "A trace's conversation and the turns before it",
-        _conversation, threads.Conversation, query={"spanId": str},
+        _conversation, traces.Conversation, query={"spanId": str},
     ),
     Operation(
         "GET", "/review/rating-choices", "read", "The values that a reviewer's rating may take",

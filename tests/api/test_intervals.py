@@ -5,7 +5,7 @@ import statistics
 
 import pytest
 
-from otel_feedback.service.intervals import infer_scale, mean_interval
+from otel_feedback.service.query.intervals import infer_scale, mean_interval
 
 ROUNDS = 1500
 VOTERS = {

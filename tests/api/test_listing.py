@@ -1,7 +1,8 @@
 """Pages, the encodings of filters, discovery and traces."""
 
 from otel_feedback.model.requests import PageRequest
-from otel_feedback.service import ingest, listing
+from otel_feedback.service.query import listing
+from otel_feedback.service.write import ingest
 from otel_feedback.store import sql
 from tests.api.calls import NOON, fill, ids, refused_field
 from tests.support import wire

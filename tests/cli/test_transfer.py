@@ -6,8 +6,9 @@ import time
 import pytest
 
 from otel_feedback.model.requests import BatchRequest, DeleteRequest
-from otel_feedback.service import deletes, writes
-from otel_feedback.service.export import export
+from otel_feedback.service.privacy import deletes
+from otel_feedback.service.query.export import export
+from otel_feedback.service.write import api_writes
 from tests.support import wire
 from tests.support.cli import Cli
 
@@ -55,11 +56,11 @@ def test_export_then_import_loses_nothing(cli, api, new_api, tmp_path):
 def test_a_record_that_changes_during_an_export_comes_exactly_once(core):
     records = [{"feedbackId": f"r{n}", "feedbackType": "rating", "value": n} for n in range(2100)]
     for start in range(0, 2100, 700):
-        writes.create_batch(core, "t", BatchRequest(feedback=records[start : start + 700]))
+        api_writes.create_batch(core, "t", BatchRequest(feedback=records[start : start + 700]))
     pieces = export(core, "t", (), "jsonl")
     first = next(pieces)
     for key in "r0", "r2000":
-        writes.review(core, "t", key, "reviewed")
+        api_writes.review(core, "t", key, "reviewed")
     deletes.delete_feedback(core, "t", DeleteRequest(["r2001"]))
     found = lines(first + b"".join(pieces))
     assert sorted(line["value"] for line in found) == [n for n in range(2100) if n != 2001]

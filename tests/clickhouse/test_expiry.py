@@ -5,7 +5,9 @@ import re
 import pytest
 
 from otel_feedback.model.requests import DeleteRequest
-from otel_feedback.service import deletes, ingest, listing
+from otel_feedback.service.privacy import deletes
+from otel_feedback.service.query import listing
+from otel_feedback.service.write import ingest
 from otel_feedback.store.clickhouse.database import STAMP_SHIFT
 from tests.support import wire
 from tests.support.clickhouse import ONE_SERVER

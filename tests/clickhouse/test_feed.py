@@ -8,7 +8,9 @@ from otel_feedback.errors import Unavailable
 from otel_feedback.model.erasure import EraseRequest
 from otel_feedback.model.filters import parse_filter
 from otel_feedback.model.requests import PageRequest
-from otel_feedback.service import erasure, export, ingest, listing
+from otel_feedback.service.privacy import erasure
+from otel_feedback.service.query import export, listing
+from otel_feedback.service.write import ingest
 from tests.support import wire
 from tests.support.server import eventually
 from tests.support.statements import at_write, before_each_write

@@ -4,7 +4,9 @@ import pytest
 
 from otel_feedback.errors import ConfigError
 from otel_feedback.model.requests import DeleteTracesRequest
-from otel_feedback.service import deletes, ingest, listing
+from otel_feedback.service.privacy import deletes
+from otel_feedback.service.query import listing
+from otel_feedback.service.write import ingest
 from otel_feedback.store.clickhouse import migration
 from otel_feedback.store.clickhouse.address import parse_address
 from tests.support import wire

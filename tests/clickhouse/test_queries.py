@@ -4,7 +4,9 @@ import pytest
 
 from otel_feedback.model.filters import parse_filter
 from otel_feedback.model.requests import AggregateRequest, BatchRequest, BreakdownRequest, DeleteRequest, PageRequest
-from otel_feedback.service import analytics, deletes, discovery, ingest, listing, writes
+from otel_feedback.service.privacy import deletes
+from otel_feedback.service.query import analytics, discovery, listing
+from otel_feedback.service.write import api_writes, ingest
 from otel_feedback.store.clickhouse import reconciler, replaced
 from tests.support import wire
 from tests.support.clickhouse import ONE_SERVER
@@ -24,7 +26,7 @@ def core(clickhouse, open_core):
 
 def create(core, tenant, *fields):
     batch = BatchRequest([{"feedbackType": "rating", "value": 1} | own for own in fields])
-    assert writes.create_batch(core, tenant, batch).rejected == []
+    assert api_writes.create_batch(core, tenant, batch).rejected == []
 
 
 def found(core, tenant, **filters):

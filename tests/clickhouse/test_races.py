@@ -10,7 +10,8 @@ from otel_feedback.context.conventions import Conventions
 from otel_feedback.errors import NotFound, Unavailable
 from otel_feedback.model.requests import DeleteRequest, DeleteTracesRequest
 from otel_feedback.model.transfer import RehydrateRequest
-from otel_feedback.service import bulk, deletes, ingest, writes
+from otel_feedback.service.privacy import deletes
+from otel_feedback.service.write import api_writes, bulk, ingest
 from tests.support import wire
 from tests.support.clickhouse import ONE_SERVER
 from tests.support.statements import at_write, die, records
@@ -33,7 +34,7 @@ def vote(value, second):
 
 def review(core, tenant):
     with suppress(NotFound):
-        writes.review(core, tenant, "a", "reviewed")
+        api_writes.review(core, tenant, "a", "reviewed")
 
 
 def delete(core, tenant):

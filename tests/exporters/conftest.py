@@ -7,7 +7,8 @@ from otel_feedback.exporters.config import read_exporters
 from otel_feedback.exporters.engine import Delivery
 from otel_feedback.exporters.status import parked, statuses
 from otel_feedback.model.requests import DeleteRequest
-from otel_feedback.service import deletes, ingest
+from otel_feedback.service.privacy import deletes
+from otel_feedback.service.write import ingest
 from tests.exporters.standins import Backend, Mastra, PostHog
 from tests.support import wire
 from tests.support.server import eventually

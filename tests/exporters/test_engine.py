@@ -8,7 +8,8 @@ import pytest
 from otel_feedback.exporters import requests
 from otel_feedback.exporters.status import destinations_holding
 from otel_feedback.model.requests import WriteRequest
-from otel_feedback.service import apply, ingest, listing, writes
+from otel_feedback.service.query import listing
+from otel_feedback.service.write import api_writes, apply, ingest
 from tests.exporters.conftest import TENANT
 from tests.support.otlp_receiver import GrpcReceiver, partial_success
 from tests.support.wire import LLM_SPAN, ROOT_SPAN, TRACE, agent_run, rating, span
@@ -167,7 +168,7 @@ def test_changes_reviews_and_deletions_follow_a_record(rig, backend):
     for step in (
         lambda: rig.send(rating("a", 1)),
         lambda: rig.send(rating("a", 2, REPLACE)),
-        lambda: writes.review(rig.core, TENANT, "a", "reviewed"),
+        lambda: api_writes.review(rig.core, TENANT, "a", "reviewed"),
         lambda: rig.delete("a"),
     ):
         step()
@@ -256,7 +257,7 @@ def test_omitted_fields_leave_in_no_form(rig, backend, posthog, mastra, kind):
     sent = {COMMENT: "hidden-comment", "feedback.author.id": "hidden-author", "feedback.metadata": metadata}
     rig.send(rating("a", 5, sent, trace_id=TRACE), resource={"service.name": "hidden-service"})
     remark = {"feedbackType": "comment", "value": "hidden-remark", "traceId": TRACE}
-    writes.create(rig.core, TENANT, WriteRequest(feedback=remark))
+    api_writes.create(rig.core, TENANT, WriteRequest(feedback=remark))
     rig.run()
     [request] = standin.requests
     assert b"hidden" not in request.body and b"shown-plan" in request.body and b"helper" in request.body

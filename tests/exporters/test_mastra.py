@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from otel_feedback.exporters.config import read_exporters
-from otel_feedback.service import writes
+from otel_feedback.service.write import api_writes
 from tests.exporters.conftest import TENANT
 from tests.exporters.standins import Mastra, json_reply
 from tests.support.tools import node_project
@@ -62,7 +62,7 @@ def test_changes_go_under_the_same_id_and_reviews_and_deletions_send_nothing(rig
     for value in 1, 2:
         rig.send(rating("a", value, {"feedback.action": "replace"}))
         rig.run()
-    writes.review(rig.core, TENANT, "a", "reviewed")
+    api_writes.review(rig.core, TENANT, "a", "reviewed")
     rig.run()
     rig.delete("a")
     rig.run()

@@ -11,8 +11,9 @@ from otel_feedback.model.entry import Entry
 from otel_feedback.model.record import Feedback
 from otel_feedback.model.requests import BreakdownRequest
 from otel_feedback.model.times import EPOCH
-from otel_feedback.service import analytics, ingest
 from otel_feedback.service.core import Core
+from otel_feedback.service.query import analytics
+from otel_feedback.service.write import ingest
 from otel_feedback.store.embedded import EmbeddedStore, codes, indexer, stage
 from otel_feedback.store.embedded.reader import Row
 from tests.support import wire

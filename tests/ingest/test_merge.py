@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otel_feedback.model.requests import PageRequest
-from otel_feedback.service import ingest, listing
+from otel_feedback.service.query import listing
+from otel_feedback.service.write import ingest
 from otel_feedback.store.embedded import EmbeddedStore
 from tests.support import wire
 from tests.support.wire import LLM_SPAN, ROOT_SPAN, TRACE

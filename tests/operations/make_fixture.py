@@ -9,8 +9,9 @@ from pathlib import Path
 
 from otel_feedback.model.erasure import EraseRequest
 from otel_feedback.model.requests import DeleteRequest
-from otel_feedback.service import deletes, erasure, ingest, writes
 from otel_feedback.service.core import Core
+from otel_feedback.service.privacy import deletes, erasure
+from otel_feedback.service.write import api_writes, ingest
 from otel_feedback.store.embedded import EmbeddedStore, backup
 from tests.support import wire
 from tests.support.tools import ROOT
@@ -35,7 +36,7 @@ def main():
         erasure.erase(core, "default", EraseRequest("ada"), lambda *_: [])
         for tenant in "default", "other":
             ingest.receive_logs(core, tenant, RECORDS)
-        writes.review(core, "default", "linked", "reviewed")
+        api_writes.review(core, "default", "linked", "reviewed")
         deletes.delete_feedback(core, "default", DeleteRequest(["deleted"]))
         core.store.close()
         backup.back_up(data, copy)

@@ -9,8 +9,9 @@ import pytest
 
 from otel_feedback.errors import ConfigError
 from otel_feedback.model.requests import DeleteRequest
-from otel_feedback.service import deletes, listing
 from otel_feedback.service.core import Core
+from otel_feedback.service.privacy import deletes
+from otel_feedback.service.query import listing
 from otel_feedback.store.embedded import EmbeddedStore, backup, schema, upgrade
 from tests.operations.make_fixture import FIXTURE, RECORDS
 from tests.support import wire

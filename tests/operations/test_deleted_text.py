@@ -5,8 +5,9 @@ import random
 import pytest
 
 from otel_feedback.model.requests import DeleteRequest, DeleteTracesRequest
-from otel_feedback.service import deletes, ingest
 from otel_feedback.service.core import Core
+from otel_feedback.service.privacy import deletes
+from otel_feedback.service.write import ingest
 from otel_feedback.store.embedded import EmbeddedStore
 from tests.operations.bytes_on_disk import found_in
 from tests.support import wire

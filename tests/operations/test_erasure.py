@@ -5,7 +5,8 @@ import pytest
 
 from otel_feedback.errors import Unavailable
 from otel_feedback.model.erasure import EraseRequest
-from otel_feedback.service import erasure, ingest
+from otel_feedback.service.privacy import erasure
+from otel_feedback.service.write import ingest
 from tests.operations.bytes_on_disk import found_in
 from tests.support import wire
 from tests.support.otlp_receiver import HttpReceiver

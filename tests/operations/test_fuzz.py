@@ -25,9 +25,10 @@ from otel_feedback.model.transfer import ImportRequest
 from otel_feedback.otlp import request as outline
 from otel_feedback.receivers.export import export
 from otel_feedback.server.config import load_config
-from otel_feedback.service import bulk, listing, threads, traces, writes
-from otel_feedback.service.export import export as export_file
-from otel_feedback.service.redaction import Redaction, Redactor
+from otel_feedback.service.privacy.redaction import Redaction, Redactor
+from otel_feedback.service.query import listing, traces
+from otel_feedback.service.query.export import export as export_file
+from otel_feedback.service.write import api_writes, bulk
 from tests.support import wire
 
 ROUNDS, SEED = int(os.environ.get("FUZZ_ROUNDS", 300)), os.environ.get("FUZZ_SEED", "1")
@@ -102,7 +103,7 @@ def read_back(core):
         trace_ids = reader.arrivals("", 2**62, 10_000)[0]
     for key in trace_ids:
         assert json_response(describe_spans(key, traces.get_trace(core, "t", key))).body
-        assert json_response(threads.conversation(core, "t", key, None)).body
+        assert json_response(traces.conversation(core, "t", key, None)).body
 
 
 @pytest.mark.parametrize("signal", REQUESTS)
@@ -127,7 +128,7 @@ def test_api_records_and_imported_lines(core):
     export(core, "t", "logs", REQUESTS["logs"])
     lines = list(map(json.loads, b"".join(export_file(core, "t", (), "jsonl", True)).splitlines()))
     feed(
-        lambda body: writes.create_batch(core, "t", decode_json(body, BatchRequest)),
+        lambda body: api_writes.create_batch(core, "t", decode_json(body, BatchRequest)),
         damaged_json({"feedback": [RECORD]}),
     )
     feed(

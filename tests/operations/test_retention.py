@@ -5,9 +5,11 @@ from dataclasses import replace
 from otel_feedback.model.requests import DeleteRequest, DeleteTracesRequest, DeltaRequest, PageRequest
 from otel_feedback.model.times import from_ms, iso
 from otel_feedback.model.transfer import ImportRequest
-from otel_feedback.service import bulk, deletes, ingest, listing, retention
 from otel_feedback.service.core import Core
-from otel_feedback.service.policy import Retention
+from otel_feedback.service.privacy import deletes, retention
+from otel_feedback.service.privacy.policy import Retention
+from otel_feedback.service.query import listing
+from otel_feedback.service.write import bulk, ingest
 from otel_feedback.store.embedded import EmbeddedStore, lookup
 from tests.support import wire
 from tests.support.server import eventually

@@ -5,7 +5,7 @@ from unittest import mock
 
 from otel_feedback.errors import Unavailable
 from otel_feedback.model.requests import PageRequest
-from otel_feedback.service import listing
+from otel_feedback.service.query import listing
 
 
 @contextmanager

@@ -2,7 +2,8 @@ from random import Random
 
 import pytest
 
-from otel_feedback.service import inbox, ingest
+from otel_feedback.service.review import inbox
+from otel_feedback.service.write import ingest
 from tests.support import wire
 from tests.web.answers import create_many, send_answer, trace_id
 

@@ -5,7 +5,7 @@ import msgspec
 from otel_feedback.model.filters import Filter
 from otel_feedback.model.limits import MAX_GROUPS
 from otel_feedback.service.core import Core
-from otel_feedback.service.measure import read_dimension, scale_of
+from otel_feedback.service.query.measure import read_dimension, scale_of
 from otel_feedback.store import sql
 from otel_feedback.store.base import Dimension, Table
 

@@ -4,10 +4,10 @@ from otel_feedback.errors import InvalidInput
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.responses import Rejected
 from otel_feedback.model.transfer import STATE, Imported, ImportRequest, Rehydrated, RehydrateRequest, from_line
-from otel_feedback.service.apply import TOO_OLD, apply_writes, relink
 from otel_feedback.service.core import Core
-from otel_feedback.service.ingest import admit_versioned
-from otel_feedback.service.listing import read_cursor
+from otel_feedback.service.query.listing import read_cursor
+from otel_feedback.service.write.apply import TOO_OLD, apply_writes, relink
+from otel_feedback.service.write.ingest import admit_versioned
 from otel_feedback.store.base import Transaction
 
 _RELINKED_AT_ONCE = 500  # votes wait behind a batch, and each record may mean decoding a trace

@@ -7,7 +7,7 @@ from otel_feedback.context.conversation import Turn, read_turn
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.record import Feedback, to_json_object
 from otel_feedback.service.core import Core
-from otel_feedback.service.linking import stored_traces
+from otel_feedback.service.write.linking import stored_traces
 
 CORRECTION = "correction"
 

@@ -16,7 +16,7 @@ from otel_feedback.model.limits import MAX_GROUPS, MAX_POINTS
 from otel_feedback.model.responses import Group, Point
 from otel_feedback.model.times import iso_ms
 from otel_feedback.service.core import Core
-from otel_feedback.service.measure import NUMERIC, Measure, conditions_of
+from otel_feedback.service.query.measure import NUMERIC, Measure, conditions_of
 from otel_feedback.store import sql
 from otel_feedback.store.base import Table
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.spans import TraceChunk
-from otel_feedback.service import apply
 from otel_feedback.service.core import Core
-from otel_feedback.service.ingest import discard_deleted, feedback_on_chunks
-from otel_feedback.service.markers import Markers
+from otel_feedback.service.privacy.markers import Markers
+from otel_feedback.service.write import apply
+from otel_feedback.service.write.ingest import discard_deleted, feedback_on_chunks
 from otel_feedback.store.base import Transaction
 
 

@@ -9,7 +9,7 @@ from otel_feedback.model.parsing import within
 from otel_feedback.model.requests import Aggregation, AnalyticsRequest
 from otel_feedback.model.responses import Aggregate, Measured
 from otel_feedback.service.core import Core
-from otel_feedback.service.intervals import Scale, infer_scale, mean_interval
+from otel_feedback.service.query.intervals import Scale, infer_scale, mean_interval
 from otel_feedback.store import sql
 from otel_feedback.store.base import Dimension, Table
 

@@ -20,9 +20,9 @@ from otel_feedback.model.validation import check_declared
 from otel_feedback.otlp.decode import decode_logs
 from otel_feedback.otlp.request import Refusals
 from otel_feedback.otlp.spans import load_spans, split_traces
-from otel_feedback.service import apply
 from otel_feedback.service.core import Core
-from otel_feedback.service.markers import Markers, Subject, dated_before, people
+from otel_feedback.service.privacy.markers import Markers, Subject, dated_before, people
+from otel_feedback.service.write import apply
 from otel_feedback.store.base import Transaction
 
 _SMALL_BYTES = 64 * 1024

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from otel_feedback.model.entry import UNDATED, Entry, deletion, merge
 from otel_feedback.model.limits import MAX_VERSION_LEAD_NS
 from otel_feedback.service.core import Core
-from otel_feedback.service.linking import link, stored_traces
-from otel_feedback.service.markers import Markers, Subject, dated_before
+from otel_feedback.service.privacy.markers import Markers, Subject, dated_before
+from otel_feedback.service.write.linking import link, stored_traces
 from otel_feedback.store.base import Transaction
 
 TOO_OLD = "the feedback is older than what retention has already pruned here, so it could be a replay of deleted data"

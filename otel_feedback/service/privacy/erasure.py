@@ -21,10 +21,10 @@ from otel_feedback.model.erasure import EraseRequest, Receipt
 from otel_feedback.model.filters import Equals, Filter
 from otel_feedback.model.times import NS_PER_MS, iso_ms
 from otel_feedback.otlp.spans import load_spans
-from otel_feedback.service.apply import deleted, mark_stored_traces
 from otel_feedback.service.core import Core
-from otel_feedback.service.markers import Markers
-from otel_feedback.service.sweep import matching
+from otel_feedback.service.privacy.markers import Markers
+from otel_feedback.service.privacy.sweep import matching
+from otel_feedback.service.write.apply import deleted, mark_stored_traces
 from otel_feedback.store.base import Reader, Transaction
 
 Holders = Callable[[Core, str, Collection[str]], list[str]]

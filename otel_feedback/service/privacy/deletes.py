@@ -4,9 +4,9 @@ from otel_feedback.model.entry import Entry, deletion
 from otel_feedback.model.ids import normal_trace_id
 from otel_feedback.model.limits import MAX_ID_CHARS
 from otel_feedback.model.requests import DeleteRequest, DeleteTracesRequest, ScopedRequest
-from otel_feedback.service.apply import deleted, mark_stored_traces
 from otel_feedback.service.core import Core
-from otel_feedback.service.linking import StoredTrace, stored_traces
+from otel_feedback.service.write.apply import deleted, mark_stored_traces
+from otel_feedback.service.write.linking import StoredTrace, stored_traces
 from otel_feedback.store.base import Transaction
 
 

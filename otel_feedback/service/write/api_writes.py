@@ -12,10 +12,10 @@ from otel_feedback.model.record import FIELDS, Feedback, ReviewStatus
 from otel_feedback.model.requests import BatchRequest, ContextMode, WriteRequest, read_feedback
 from otel_feedback.model.responses import BatchResult, Rejected, WriteResult, Written
 from otel_feedback.model.times import NS_PER_MS, from_ms, iso
-from otel_feedback.service.apply import apply_writes, next_version
 from otel_feedback.service.core import Core
-from otel_feedback.service.ingest import admit
-from otel_feedback.service.markers import dated_before
+from otel_feedback.service.privacy.markers import dated_before
+from otel_feedback.service.write.apply import apply_writes, next_version
+from otel_feedback.service.write.ingest import admit
 from otel_feedback.store.base import Transaction
 
 _IDENTITY = ("trace_id", "timestamp", "organization_id", "resource_id")

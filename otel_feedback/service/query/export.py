@@ -11,14 +11,14 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_128_digest
 
+from otel_feedback.csv_cells import COLUMNS, to_cells
 from otel_feedback.errors import InvalidInput
-from otel_feedback.model.cells import COLUMNS, to_cells
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.filters import Filter
 from otel_feedback.model.transfer import ExportFormat, to_line
-from otel_feedback.service import listing
 from otel_feedback.service.core import Core
-from otel_feedback.service.dataset import examples
+from otel_feedback.service.query import listing
+from otel_feedback.service.query.dataset import examples
 from otel_feedback.store.base import Change
 
 _AT_ONCE = 1000

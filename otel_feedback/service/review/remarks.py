@@ -8,9 +8,10 @@ from otel_feedback.model.record import Value
 from otel_feedback.model.requests import Request, WriteRequest
 from otel_feedback.model.responses import WriteResult
 from otel_feedback.model.times import NS_PER_MS, from_ms
-from otel_feedback.service import listing, writes
 from otel_feedback.service.core import Core
-from otel_feedback.service.measure import scale_of
+from otel_feedback.service.query import listing
+from otel_feedback.service.query.measure import scale_of
+from otel_feedback.service.write import api_writes
 
 SOURCE = "studio"
 _USUAL_SCALE = (1, 5)
@@ -45,7 +46,7 @@ def add(core: Core, tenant: str, key_name: str | None, remark: Remark) -> WriteR
     if remark.feedback_type == "comment":
         if isinstance(remark.value, str):
             fields["comment"] = remark.comment or remark.value  # the field that search looks in
-        return writes.create(core, tenant, WriteRequest(feedback=fields))
+        return api_writes.create(core, tenant, WriteRequest(feedback=fields))
     # The source is part of the id, so that a customer with the reviewer's name keeps their own vote.
     key = vote_id(
         remark.feedback_type,
@@ -56,7 +57,7 @@ def add(core: Core, tenant: str, key_name: str | None, remark: Remark) -> WriteR
     )
     earlier = listing.get(core, tenant, key)
     fields |= {"feedbackId": key, "timestamp": earlier.timestamp if earlier else from_ms(core.now_ns() // NS_PER_MS)}
-    return writes.put(core, tenant, key, WriteRequest(feedback=fields))
+    return api_writes.put(core, tenant, key, WriteRequest(feedback=fields))
 
 
 def rating_choices(core: Core, tenant: str) -> list[Value]:

@@ -9,10 +9,10 @@ from otel_feedback.model.limits import MAX_VERSION_LEAD_NS
 from otel_feedback.model.span_attributes import attribute_text
 from otel_feedback.model.times import NS_PER_MS
 from otel_feedback.otlp.spans import StoredSpan, load_spans
-from otel_feedback.service.apply import deleted
 from otel_feedback.service.core import Core
-from otel_feedback.service.markers import Markers
-from otel_feedback.service.sweep import RECORDS_AT_ONCE, matching
+from otel_feedback.service.privacy.markers import Markers
+from otel_feedback.service.privacy.sweep import RECORDS_AT_ONCE, matching
+from otel_feedback.service.write.apply import deleted
 from otel_feedback.store.base import Change, Reader, Transaction
 
 _SPACE = "retention"

@@ -1,11 +1,20 @@
-"""A trace's conversation, with the turns of its thread that came before."""
+"""Reading stored traces, and the conversations that they are turns of."""
 
 from otel_feedback.context.conversation import Turn, read_turn
+from otel_feedback.errors import NotFound
 from otel_feedback.model.responses import Response
 from otel_feedback.model.times import NS_PER_MS, iso_ms
 from otel_feedback.service.core import Core
-from otel_feedback.service.linking import stored_traces
-from otel_feedback.service.traces import get_trace
+from otel_feedback.service.write.linking import StoredTrace, stored_traces
+
+
+def get_trace(core: Core, tenant: str, trace_id: str) -> StoredTrace:
+    """`trace_id` is in its normal spelling."""
+    with core.store.read(tenant) as reader:
+        for _, trace in stored_traces(reader, core.conventions, [trace_id]):
+            return trace
+    raise NotFound("no stored trace has that id")
+
 
 _EARLIER_TURNS = 20
 

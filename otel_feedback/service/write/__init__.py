@@ -1,0 +1,1 @@
+"""Every way by which feedback and spans are stored."""
