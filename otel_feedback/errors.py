@@ -55,7 +55,7 @@ class UnsupportedMedia(FeedbackError):
 
 
 class Unavailable(FeedbackError):
-    """A passing fault: the server is busy, stopping or out of reach, or its storage failed."""
+    """A temporary failure: the server is busy, stopping or out of reach, or its storage failed."""
 
     status = 503
     retryable = True

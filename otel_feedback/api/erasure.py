@@ -1,7 +1,7 @@
 """The route that erases a person."""
 
 from otel_feedback.api.operation import Operation
-from otel_feedback.exporters.status import destinations_holding
+from otel_feedback.exporters.engine.status import destinations_holding
 from otel_feedback.model.erasure import EraseRequest, Receipt
 from otel_feedback.service.privacy.erasure import erase
 

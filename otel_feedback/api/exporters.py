@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from otel_feedback.api.operation import Call, Operation
-from otel_feedback.exporters import requests, status
+from otel_feedback.exporters.engine import requests, status
 from otel_feedback.model.responses import Success
 
 _BY_NAME = "/exporters/{name:text}"

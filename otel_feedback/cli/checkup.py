@@ -19,7 +19,8 @@ from otel_feedback.otlp import wire
 from otel_feedback.otlp.destination import Destination, destination_from_env
 from otel_feedback.otlp.encode import encode_logs
 from otel_feedback.otlp.request import Signal
-from otel_feedback.otlp.sender import Sender, open_sender
+from otel_feedback.otlp.sender import Sender
+from otel_feedback.otlp.transports import open_sender
 
 NAME = "otel-feedback-doctor"
 _POLL_S = 0.1

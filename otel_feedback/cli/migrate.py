@@ -22,7 +22,7 @@ def migrate(
     address = clickhouse_address(store)
     if not (data / schema.DATABASE_FILE).is_file():
         raise ConfigError(f"there is no embedded store in {data}")
-    from otel_feedback.store.clickhouse import migration
+    from otel_feedback.store import migration
 
     try:
         with closing(EmbeddedStore(data)) as source, progress("Copying") as report:

@@ -11,7 +11,7 @@ from otel_feedback.context.messages import Message, ToolCall, ToolResult, read_m
 from otel_feedback.context.placeholders import Use, fill_placeholders
 from otel_feedback.context.rehydrate import Trace
 from otel_feedback.context.tree import Node
-from otel_feedback.model.span_details import DetailedSpan
+from otel_feedback.model.spans import DetailedSpan
 
 
 class Turn(msgspec.Struct, rename="camel"):

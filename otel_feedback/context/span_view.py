@@ -10,7 +10,7 @@ from otel_feedback.context.conventions import Lookup
 from otel_feedback.context.rehydrate import Trace
 from otel_feedback.model.record import CONTEXT_FIELDS, FIELDS
 from otel_feedback.model.span_attributes import parse_json, unquoted
-from otel_feedback.model.span_details import DetailedSpan, SpanDetails
+from otel_feedback.model.spans import DetailedSpan, SpanDetails
 from otel_feedback.model.times import NS_PER_MS, iso_ms
 
 _MAX_LEVELS = 64

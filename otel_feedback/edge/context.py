@@ -3,10 +3,10 @@
 import logging
 from dataclasses import dataclass, field
 
+from otel_feedback.concurrency import describe
 from otel_feedback.edge.access import Access
 from otel_feedback.edge.gate import Gate
 from otel_feedback.errors import FeedbackError
-from otel_feedback.periodic import describe
 from otel_feedback.service.core import Core
 
 _log = logging.getLogger(__name__)

@@ -1,7 +1,7 @@
 """Spans as they are stored (opaque, by trace) and as they are read."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
@@ -37,3 +37,29 @@ class Span(Protocol):
     def attributes(self) -> Mapping[str, Any]: ...
     @property
     def resource(self) -> Mapping[str, Any]: ...
+
+
+class SpanEvent(NamedTuple):
+    name: str
+    time_unix_nano: int
+    attributes: dict[str, Any]
+
+
+class SpanLink(NamedTuple):
+    trace_id: str
+    span_id: str
+    attributes: dict[str, Any]
+
+
+class SpanDetails(NamedTuple):
+    kind: str  # internal, server, client, producer, consumer or unspecified
+    status: str  # unset, ok or error
+    status_message: str
+    scope_name: str
+    scope_version: str
+    events: list[SpanEvent]
+    links: list[SpanLink]
+
+
+class DetailedSpan(Span, Protocol):
+    def details(self) -> SpanDetails: ...

@@ -14,7 +14,7 @@ from otel_feedback.otlp.views import view
 Status = Literal[
     "accepted",  # all of it; the message may hold a warning
     "partial",  # `rejected` items were refused and the rest kept; never send it again
-    "retryable",  # a passing fault, or no answer
+    "retryable",  # a temporary failure, or no answer
     "too_large",  # smaller requests may pass
     "unauthorized",  # the credentials are missing, wrong or not enough
     "misdirected",  # what answered is not an OTLP receiver for this signal: a redirect, a 404, a web page
@@ -72,17 +72,6 @@ class Sender(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def open_sender(destination: Destination) -> Sender:
-    """A sender that connects on first use. Raises ConfigError if a TLS file cannot be read."""
-    if destination.protocol == "grpc":
-        from otel_feedback.otlp.grpc_sender import GrpcSender
-
-        return GrpcSender(destination)
-    from otel_feedback.otlp.http_sender import HttpSender
-
-    return HttpSender(destination)
 
 
 def acknowledgement(rejected: int, message: str) -> Outcome:

@@ -6,7 +6,7 @@ from typing import Any
 from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from otel_feedback.model.span_details import SpanDetails, SpanEvent, SpanLink
+from otel_feedback.model.spans import SpanDetails, SpanEvent, SpanLink
 from otel_feedback.otlp.values import read_attributes, read_value
 from otel_feedback.otlp.views import view
 

@@ -48,3 +48,6 @@ def view(name: str, /, **fields: tuple[int, str]) -> Any:
 ScopeItems = view("ScopeItems", scope=(1, "bytes"), items=(2, "bytes[]"), schema_url=(3, "bytes"))
 ResourceItems = view("ResourceItems", resource=(1, "bytes"), scopes=(2, "ScopeItems[]"), schema_url=(3, "bytes"))
 ExportRequest = view("ExportRequest", resources=(1, "ResourceItems[]"))
+
+StoredChunk = view("StoredChunk", resources=(1, "ResourceItems[]"), content=(1000, "ResourceItems[]"))
+"""A trace as it is stored: an ExportTraceServiceRequest, with the ResourceLogs of its GenAI content records."""

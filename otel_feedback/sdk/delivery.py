@@ -6,7 +6,7 @@ import sys
 import threading
 
 from otel_feedback.otlp.destination import Destination
-from otel_feedback.otlp.sender import open_sender
+from otel_feedback.otlp.transports import open_sender
 from otel_feedback.sdk.outbox import Outbox
 
 EXIT_TIMEOUT_S = 5.0

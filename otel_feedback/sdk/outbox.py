@@ -14,7 +14,8 @@ from otel_feedback.model.entry import Entry
 from otel_feedback.model.limits import MIB
 from otel_feedback.otlp.destination import Destination
 from otel_feedback.otlp.encode import encode_logs
-from otel_feedback.otlp.sender import Outcome, Sender, open_sender
+from otel_feedback.otlp.sender import Outcome, Sender
+from otel_feedback.otlp.transports import open_sender
 from otel_feedback.retry import backoff_s
 
 log = logging.getLogger("otel_feedback")

@@ -59,9 +59,9 @@ class FeedbackRecorder:
         self._conventions = Conventions(attributes or {})
         self._signing_key: SigningKey | None = None
         if signing_key is not None:
-            from otel_feedback.model import token  # apps that sign nothing need not load the cryptography
+            from otel_feedback import tokens  # cryptography loads only where tokens are used
 
-            self._signing_key = token.SigningKey(signing_key)
+            self._signing_key = tokens.SigningKey(signing_key)
         credential = {"authorization": f"Bearer {api_key.strip()}"} if api_key else {}
         destination = destination_from_env(endpoint, protocol, {**(headers or {}), **credential})
         self._delivery = Delivery(destination, max_queue_size)

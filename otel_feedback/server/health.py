@@ -9,7 +9,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from otel_feedback.api.operation import json_response
-from otel_feedback.periodic import describe
+from otel_feedback.concurrency import describe
 from otel_feedback.store.base import Store
 
 _log = logging.getLogger(__name__)

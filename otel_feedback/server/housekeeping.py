@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 
-from otel_feedback.exporters.notes import PROGRESS
-from otel_feedback.exporters.status import destinations_holding
-from otel_feedback.periodic import run_periodically
+from otel_feedback.concurrency import run_periodically
+from otel_feedback.exporters.engine.state import PROGRESS
+from otel_feedback.exporters.engine.status import destinations_holding
 from otel_feedback.service.core import Core
 from otel_feedback.service.privacy import erasure, retention
 

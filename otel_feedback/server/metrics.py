@@ -12,7 +12,7 @@ from otel_feedback.api.operation import HEADERS, error_response
 from otel_feedback.edge.context import Edge, reportable
 from otel_feedback.edge.http import authorize
 from otel_feedback.errors import FeedbackError
-from otel_feedback.exporters.status import statuses
+from otel_feedback.exporters.engine.status import statuses
 from otel_feedback.model.filters import Equals
 from otel_feedback.store import sql
 

@@ -58,7 +58,7 @@ def serve(settings: Settings, config: Config) -> None:
         if config.redaction:
             edge.core.redactor = Redactor(config.redaction, edge.core.conventions.id_keys)
         if config.exporters:
-            from otel_feedback.exporters.engine import exporting
+            from otel_feedback.exporters.engine.delivery import exporting
 
             running.enter_context(exporting(edge.core, config.exporters))
         running.callback(edge.gate.close)

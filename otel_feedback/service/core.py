@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
+from otel_feedback.concurrency import GroupCommit
 from otel_feedback.context.conventions import Conventions
 from otel_feedback.errors import Unavailable
-from otel_feedback.grouping import Groups
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.validation import TypeRule
 from otel_feedback.service.activity import Activity
@@ -28,12 +28,12 @@ class Core:
     retention: Retention = field(default_factory=Retention)
     redactor: Redactor | None = None
     stopping: threading.Event = field(default_factory=threading.Event)
-    receiving: dict[str, Groups[list[Entry], int]] = field(default_factory=dict, init=False)  # by tenant
+    receiving: dict[str, GroupCommit[list[Entry], int]] = field(default_factory=dict, init=False)  # by tenant
 
     def __post_init__(self) -> None:
-        from otel_feedback.service.write.recheck import settle  # which imports this module
+        from otel_feedback.service.write.recheck import recheck  # which imports this module
 
-        self.store.settle_with(partial(settle, self))
+        self.store.recheck_with(partial(recheck, self))
 
     def check_running(self) -> None:
         """Long work calls this between its steps, so that it does not hold up a shutdown."""

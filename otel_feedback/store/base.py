@@ -86,7 +86,7 @@ class Transaction(Reader, Protocol):
     def drop_notes(self, space: str, keys: Collection[str]) -> None: ...
 
 
-Settle = Callable[[Transaction, Sequence[Entry], Sequence[TraceChunk]], None]
+Recheck = Callable[[Transaction, Sequence[Entry], Sequence[TraceChunk]], None]
 """Checks stored entries and chunks against the spans, feedback and markers that are stored now."""
 
 
@@ -151,7 +151,7 @@ class Table(Protocol):
 
 
 class Store(Protocol):
-    """Thread-safe. A passing fault raises Unavailable."""
+    """Thread-safe. A temporary failure raises Unavailable."""
 
     @property
     def secret(self) -> bytes:
@@ -168,7 +168,7 @@ class Store(Protocol):
     def expire_after(self, feedback_s: int | None, traces_s: int | None, *, sooner: bool) -> None:
         """Retention's ages, for a store that removes old rows by itself. Only with `sooner` may any go sooner."""
 
-    def settle_with(self, settle: Settle) -> None:
+    def recheck_with(self, recheck: Recheck) -> None:
         """A store whose writers can race calls this after its inserts, until nothing more changes."""
 
     def pack(self, chunks: Sequence[TraceChunk]) -> None:

@@ -7,7 +7,7 @@ from otel_feedback.model.requests import DeleteTracesRequest
 from otel_feedback.service.privacy import deletes
 from otel_feedback.service.query import listing
 from otel_feedback.service.write import ingest
-from otel_feedback.store.clickhouse import migration
+from otel_feedback.store import migration
 from otel_feedback.store.clickhouse.address import parse_address
 from tests.support import wire
 from tests.support.clickhouse import ONE_SERVER

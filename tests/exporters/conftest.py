@@ -4,8 +4,8 @@ import time
 import pytest
 
 from otel_feedback.exporters.config import read_exporters
-from otel_feedback.exporters.engine import Delivery
-from otel_feedback.exporters.status import parked, statuses
+from otel_feedback.exporters.engine.delivery import Delivery
+from otel_feedback.exporters.engine.status import parked, statuses
 from otel_feedback.model.requests import DeleteRequest
 from otel_feedback.service.privacy import deletes
 from otel_feedback.service.write import ingest

@@ -62,5 +62,5 @@ def test_a_filter_takes_a_date_as_yaml_writes_it(tmp_path):
 
 
 def test_the_engine_is_not_loaded_with_the_server():
-    code = "import sys, otel_feedback.server.run; sys.exit('otel_feedback.exporters.engine' in sys.modules)"
+    code = "import sys, otel_feedback.server.run; sys.exit('otel_feedback.exporters.engine.delivery' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

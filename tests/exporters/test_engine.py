@@ -5,8 +5,8 @@ import time
 import grpc
 import pytest
 
-from otel_feedback.exporters import requests
-from otel_feedback.exporters.status import destinations_holding
+from otel_feedback.exporters.engine import requests
+from otel_feedback.exporters.engine.status import destinations_holding
 from otel_feedback.model.requests import WriteRequest
 from otel_feedback.service.query import listing
 from otel_feedback.service.write import api_writes, apply, ingest

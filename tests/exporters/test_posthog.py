@@ -4,7 +4,7 @@ import sqlite3
 import pytest
 from posthog import Posthog
 
-from otel_feedback.exporters import requests
+from otel_feedback.exporters.engine import requests
 from otel_feedback.service.write import api_writes
 from tests.exporters.conftest import TENANT
 from tests.exporters.standins import json_reply

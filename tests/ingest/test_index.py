@@ -14,7 +14,8 @@ from otel_feedback.model.times import EPOCH
 from otel_feedback.service.core import Core
 from otel_feedback.service.query import analytics
 from otel_feedback.service.write import ingest
-from otel_feedback.store.embedded import EmbeddedStore, codes, indexer, stage
+from otel_feedback.store.embedded import EmbeddedStore
+from otel_feedback.store.embedded.index import buffer, codes, indexer
 from otel_feedback.store.embedded.reader import Row
 from tests.support import wire
 
@@ -26,8 +27,8 @@ def small_steps(monkeypatch):
     """Each limit is met within a few records, and only the test moves the index."""
     monkeypatch.setattr(EmbeddedStore, "_keep_indexed", lambda _: None)
     monkeypatch.setattr(codes, "_SMALL_CODES", 6)
-    monkeypatch.setattr(stage, "_ROWS_AT_ONCE", 4)
-    monkeypatch.setattr(stage, "_MOST_ROWS", 60)
+    monkeypatch.setattr(buffer, "_ROWS_AT_ONCE", 4)
+    monkeypatch.setattr(buffer, "_MOST_ROWS", 60)
     monkeypatch.setattr(indexer, "_EAGER_ROWS", 1)
 
 
@@ -54,7 +55,7 @@ def test_answers_hold_wherever_staging_saving_and_restarts_fall(tmp_path, small_
         tenant, dice = rng.choice(TENANTS), rng.random()
         assert not ingest.receive_logs(core, tenant, wire.logs(*(change(tenant) for _ in range(7)))).count
         if dice < 0.7:
-            assert core.store.indexer().advance(tenant, settle=dice < 0.05)
+            assert core.store.indexer().advance(tenant, flush=dice < 0.05)
         elif dice < 0.76:
             core.store.close()
             core = Core(EmbeddedStore(tmp_path))
@@ -68,10 +69,10 @@ def test_answers_hold_wherever_staging_saving_and_restarts_fall(tmp_path, small_
 
 def test_wide_records_fill_the_stage_sooner():
     def is_full(keys):
-        staged = stage.Stage(codes.CodeBook(b"secret", ()))
+        buffered = buffer.Buffer(codes.CodeBook(b"secret", ()))
         records = [Feedback(f"f{n}", EPOCH, "rating", 1, metadata=dict.fromkeys(keys, n)) for n in range(600)]
-        staged.add(1, [Row(n, 0, Entry(sent.feedback_id, 1, sent=sent), n) for n, sent in enumerate(records, 1)], 0)
-        return staged.is_full
+        buffered.add(1, [Row(n, 0, Entry(sent.feedback_id, 1, sent=sent), n) for n, sent in enumerate(records, 1)], 0)
+        return buffered.is_full
 
     assert not is_full(["plan"])
     assert is_full([f"key-{n}" for n in range(250)])
@@ -85,7 +86,7 @@ def test_a_long_query_holds_up_no_batch(tmp_path, small_steps):
         running.wait()
         batch = wire.logs(*(wire.rating(f"f{n}") for n in range(1000)))
         assert not ingest.receive_logs(core, "a", batch).count
-        assert not core.store.indexer().advance("a", settle=False)
+        assert not core.store.indexer().advance("a", flush=False)
     finally:
         done.set()
         query.join()

@@ -9,7 +9,7 @@ from google.rpc import error_details_pb2, status_pb2
 
 from otel_feedback.errors import ConfigError
 from otel_feedback.otlp.destination import Destination, destination_from_env
-from otel_feedback.otlp.sender import open_sender
+from otel_feedback.otlp.transports import open_sender
 from otel_feedback.retry import MAX_RETRY_AFTER_S, backoff_s, parse_retry_after
 from tests.support.otlp_receiver import PROTOBUF, GrpcReceiver, HttpReceiver, partial_success
 from tests.support.tools import require

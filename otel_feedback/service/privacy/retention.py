@@ -176,8 +176,8 @@ def _rated(reader: Reader, trace_ids: Collection[str]) -> set[str | None]:
 def _claimed(reader: Reader, messages: dict[str, set[str]]) -> set[str]:
     """The traces that feedback is on, or may be on: its message id can be in two."""
     found = reader.feedback_on(trace_ids=messages, message_ids=set().union(*messages.values()))
-    rated, unsettled = {e.trace_id for e in found}, {e.message_id for e in found if e.trace_id is None}
-    return {key for key, ids in messages.items() if key in rated or not ids.isdisjoint(unsettled)}
+    rated, unlinked = {e.trace_id for e in found}, {e.message_id for e in found if e.trace_id is None}
+    return {key for key, ids in messages.items() if key in rated or not ids.isdisjoint(unlinked)}
 
 
 def _texts(spans: list[StoredSpan], keys: Collection[str]) -> set[str]:

@@ -9,10 +9,9 @@ from itertools import accumulate, chain
 
 from msgspec.structs import replace
 
-from otel_feedback.bulk_turn import BULK_TURN
+from otel_feedback.concurrency import BULK_TURN, GroupCommit
 from otel_feedback.context.rehydrate import Trace
 from otel_feedback.errors import InvalidInput
-from otel_feedback.grouping import Groups
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.limits import MAX_VERSION_LEAD_NS
 from otel_feedback.model.spans import TraceChunk
@@ -49,7 +48,7 @@ def receive_entries(core: Core, tenant: str, entries: Sequence[Entry]) -> Refusa
         except InvalidInput as error:
             refusals.add(error)
     if tenant not in core.receiving:
-        core.receiving.setdefault(tenant, Groups(partial(_write_together, core, tenant)))
+        core.receiving.setdefault(tenant, GroupCommit(partial(_write_together, core, tenant)))
     too_old = core.receiving[tenant].join(accepted) if accepted else 0
     if too_old:
         refusals.add(apply.TOO_OLD, too_old)

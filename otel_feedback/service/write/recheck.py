@@ -11,7 +11,7 @@ from otel_feedback.service.write.ingest import discard_deleted, feedback_on_chun
 from otel_feedback.store.base import Transaction
 
 
-def settle(core: Core, tx: Transaction, entries: Sequence[Entry], chunks: Sequence[TraceChunk]) -> None:
+def recheck(core: Core, tx: Transaction, entries: Sequence[Entry], chunks: Sequence[TraceChunk]) -> None:
     if entries:
         times = Markers(tx, core.store.secret).covering(entries)
         tx.put([apply.deleted(entry, at) for entry, at in zip(entries, times, strict=True) if at])

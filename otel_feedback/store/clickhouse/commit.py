@@ -10,7 +10,7 @@ from contextlib import suppress
 from otel_feedback.errors import Unavailable
 from otel_feedback.model.limits import MIB
 from otel_feedback.model.spans import TraceChunk
-from otel_feedback.store.base import MARKERS, Settle
+from otel_feedback.store.base import MARKERS, Recheck
 from otel_feedback.store.clickhouse import deletions, rows
 from otel_feedback.store.clickhouse.database import NEVER, STAMP_SHIFT, in_batches
 from otel_feedback.store.clickhouse.history import History
@@ -22,9 +22,9 @@ _PUBLISH_BYTES = 4 * MIB  # so that one batch fits in the settle window
 _ROW_BYTES = 2048  # what an entry is counted as, beside its body
 
 
-def commit(tx: BufferedTransaction, settle: Settle) -> None:
+def commit(tx: BufferedTransaction, recheck: Recheck) -> None:
     request = deletions.record(tx)
-    _converge(tx, settle)
+    _converge(tx, recheck)
     if request:
         deletions.mark_applied(tx, request)
     # Last, because a note may say that the work before it is done.
@@ -32,30 +32,30 @@ def commit(tx: BufferedTransaction, settle: Settle) -> None:
     if tx.only_reviewed:
         with suppress(Unavailable):  # the review stands even if a deletion fails again
             for _, stamp, body in deletions.unapplied_on(tx, [tx.known[key].owner for key in tx.only_reviewed]):
-                retry_deletion(_following(tx), stamp, body, settle)
+                retry_deletion(_following(tx), stamp, body, recheck)
 
 
-def retry_deletion(tx: BufferedTransaction, stamp: int, body: bytes, settle: Settle) -> None:
+def retry_deletion(tx: BufferedTransaction, stamp: int, body: bytes, recheck: Recheck) -> None:
     deletions.replay(tx, body)
-    _converge(tx, settle, stamp)
+    _converge(tx, recheck, stamp)
     deletions.mark_applied(tx, stamp)
 
 
-def _converge(tx: BufferedTransaction, settle: Settle, chunks_through: int = NEVER) -> None:
+def _converge(tx: BufferedTransaction, recheck: Recheck, chunks_through: int = NEVER) -> None:
     for _ in range(_ROUNDS):
-        tx, chunks_through = _round(tx, settle, chunks_through), NEVER
+        tx, chunks_through = _round(tx, recheck, chunks_through), NEVER
         if not tx.has_writes():
             return
     raise Unavailable("other servers keep changing the same feedback; try again")
 
 
-def _round(tx: BufferedTransaction, settle: Settle, chunks_through: int) -> BufferedTransaction:
+def _round(tx: BufferedTransaction, recheck: Recheck, chunks_through: int) -> BufferedTransaction:
     """Store what the transaction holds. Gives another, with what is then left to do."""
     rows.save_notes(tx, {MARKERS: tx.markers})
     removed = rows.find_chunks(tx, tx.doomed_traces, chunks_through, with_data=bool(tx.markers))
     rows.remove_chunks(tx, removed)
     rows.add_chunks(tx, tx.new_chunks)
-    due, after = tx.unsettled(), _following(tx)
+    due, after = tx.unfinished(), _following(tx)
     published: list[Publication] = []
     for batch in in_batches(due, lambda history: len(history.current.body) + _ROW_BYTES, _PUBLISH_BYTES):
         rows.save_states(tx, batch)
@@ -68,13 +68,13 @@ def _round(tx: BufferedTransaction, settle: Settle, chunks_through: int) -> Buff
         chunks += (TraceChunk(row.trace_id, row.data, 0, row.start_ns, tuple(row.message_ids)) for row in unseen)
     entries = [h.current.entry for key, h in after.known.items() if h.current.entry.sent and _is_new(tx, key, h)]
     if entries or chunks:
-        settle(after, entries, chunks)
+        recheck(after, entries, chunks)
 
     standing = [p for p in published if after.known[p.history.current.entry.id] is p.history]
-    receipts = [(history, history.receipt_at(seq)) for history, seq, _ in standing]
-    rows.save_receipts(tx, receipts)
-    for history, receipt in receipts:
-        history.receipt = receipt
+    completions = [(history, history.completion_at(seq)) for history, seq, _ in standing]
+    rows.save_completions(tx, completions)
+    for history, completion in completions:
+        history.completion = completion
     return after
 
 
@@ -82,7 +82,7 @@ def _publish(after: BufferedTransaction, batch: Sequence[History]) -> list[Publi
     """Publish the states that were current both before and after their stamps were taken.
 
     So a higher stamp never carries an older state, and the row that ClickHouse keeps is the right one
-    however late a stale writer's insert lands. The others are left unsettled in `after`.
+    however late a stale writer's insert lands. The others are left unfinished in `after`.
     """
 
     def attempt(stamps: list[int]) -> list[Publication]:
@@ -93,9 +93,9 @@ def _publish(after: BufferedTransaction, batch: Sequence[History]) -> list[Publi
             history = found.get(expected.current.entry.id)
             if history is None:
                 raise Unavailable(f"{after.db.address} does not show what was just written to it")
-            if history.current.digest != expected.current.digest or history.is_settled:
+            if history.current.digest != expected.current.digest or history.is_finished:
                 continue
-            if history.receipt is None or history.receipt.seq < seq:  # or another replica's clock is ahead
+            if history.completion is None or history.completion.seq < seq:  # or another replica's clock is ahead
                 publications.append(Publication(history, seq, seq >> STAMP_SHIFT))
         rows.publish(after, publications)
         return publications
@@ -108,7 +108,7 @@ def _is_new(tx: BufferedTransaction, key: str, history: History) -> bool:
     before = tx.known.get(key)
     if before is None or before.current.digest != history.current.digest:
         return True
-    return not before.is_settled and key not in tx.only_reviewed
+    return not before.is_finished and key not in tx.only_reviewed
 
 
 def _following(tx: BufferedTransaction) -> BufferedTransaction:

@@ -34,7 +34,7 @@ _SETTINGS = {
 
 
 class Refused(Unavailable):
-    """Senders discard data on any status but a retryable one, so every fault is reported as passing."""
+    """Senders discard data on any status but a retryable one, so every fault is reported as temporary."""
 
     def __init__(self, address: Address, error: Exception) -> None:
         self.name: str | None = getattr(error, "name", None)

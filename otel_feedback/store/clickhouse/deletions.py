@@ -25,7 +25,7 @@ class Request(msgspec.Struct):
 
 def record(tx: BufferedTransaction) -> int | None:
     """The request's stamp, if the transaction deletes anything on someone's behalf."""
-    asked = [h for h in tx.unsettled() if h.current.entry.is_asked_deletion and not h.current.saved]
+    asked = [h for h in tx.unfinished() if h.current.entry.is_asked_deletion and not h.current.saved]
     if not asked and not (tx.markers and tx.doomed_traces):
         return None
     markers = {key: value for key, value in tx.markers.items() if value}

@@ -26,7 +26,7 @@ class State(msgspec.Struct, gc=False):
     saved: bool = False
 
 
-class Receipt(msgspec.Struct, frozen=True, order=True, gc=False):
+class Completion(msgspec.Struct, frozen=True, order=True, gc=False):
     """A state reached the change feed and the query table, and was checked against racing writes."""
 
     seq: int
@@ -41,10 +41,10 @@ def new_state(owner: int, entry: Entry, generation: int = 0) -> State:
 
 
 class History:
-    __slots__ = ("current", "owner", "receipt", "states")
+    __slots__ = ("completion", "current", "owner", "states")
 
-    def __init__(self, owner: int, states: Iterable[State], receipt: Receipt | None = None) -> None:
-        self.owner, self.receipt = owner, receipt
+    def __init__(self, owner: int, states: Iterable[State], completion: Completion | None = None) -> None:
+        self.owner, self.completion = owner, completion
         self.states = {state.digest: state for state in states}
         joined = _join(owner, [*self.states.values()])
         self.current = self.states.setdefault(joined.digest, joined)
@@ -54,38 +54,40 @@ class History:
         return cls(owner, [new_state(owner, entry)])
 
     @property
-    def is_settled(self) -> bool:
+    def is_finished(self) -> bool:
         """If not, its writer is still at work or has died, and any other writer may finish the job."""
-        receipt = self.receipt
-        if receipt is None or receipt.digest != self.current.digest:
+        completion = self.completion
+        if completion is None or completion.digest != self.current.digest:
             return False
-        return self.states.keys() - receipt.covers == {receipt.digest}
+        return self.states.keys() - completion.covers == {completion.digest}
 
     def after(self, entry: Entry) -> "History":
         current = self.current
         state = new_state(self.owner, entry, current.generation + (entry.derived != current.entry.derived))
-        return History(self.owner, [state, *(s for s in self.states.values() if s.saved)], self.receipt)
+        return History(self.owner, [state, *(s for s in self.states.values() if s.saved)], self.completion)
 
     def union(self, other: "History") -> "History":
-        receipt = max(filter(None, (self.receipt, other.receipt)), default=None)
-        return History(self.owner, [*self.states.values(), *other.states.values()], receipt)
+        completion = max(filter(None, (self.completion, other.completion)), default=None)
+        return History(self.owner, [*self.states.values(), *other.states.values()], completion)
 
-    def receipt_at(self, seq: int) -> Receipt:
-        return Receipt(seq, self.current.digest, frozenset(self.states.keys() - {self.current.digest}))
+    def completion_at(self, seq: int) -> Completion:
+        return Completion(seq, self.current.digest, frozenset(self.states.keys() - {self.current.digest}))
 
 
 def read_histories(rows: Iterable[Any]) -> dict[str, History]:
     """From rows of (owner, digest, generation, body, seq, covers). Ids that share a key are told apart here."""
     states: dict[tuple[int, int], State] = {}
-    found: dict[str, tuple[int, list[State], list[Receipt]]] = {}
+    found: dict[str, tuple[int, list[State], list[Completion]]] = {}
     for owner, digest, generation, body, seq, covers in rows:
         state = states.get((owner, digest)) or State(decode_entry(body), body, generation, digest, saved=True)
         states[owner, digest] = state
-        _, own, receipts = found.setdefault(state.entry.id, (owner, [], []))
+        _, own, completions = found.setdefault(state.entry.id, (owner, [], []))
         own.append(state)
         if seq:
-            receipts.append(Receipt(seq, digest, frozenset(covers)))
-    return {key: History(owner, own, max(receipts, default=None)) for key, (owner, own, receipts) in found.items()}
+            completions.append(Completion(seq, digest, frozenset(covers)))
+    return {
+        key: History(owner, own, max(completions, default=None)) for key, (owner, own, completions) in found.items()
+    }
 
 
 def _join(owner: int, states: list[State]) -> State:

@@ -8,7 +8,7 @@ from otel_feedback.model.limits import MIB
 from otel_feedback.store.base import Change
 from otel_feedback.store.clickhouse.database import NEVER, STAMP_SHIFT, Database, Parameters, in_batches, in_lists
 from otel_feedback.store.clickhouse.history import History, read_histories
-from otel_feedback.store.embedded.reader import hashers_for
+from otel_feedback.store.keys import hashers_for
 
 MINE = "tenant = {tenant:String}"
 
@@ -19,7 +19,7 @@ _NOTE_KEY_CHARS = MIB  # in one query
 class ClickHouseReader:
     def __init__(self, db: Database, secret: bytes, tenant: str) -> None:
         self.db, self.secret, self.tenant = db, secret, tenant
-        self.keys = hashers_for(secret, tenant)  # as in the embedded store, so that a migration can copy them
+        self.keys = hashers_for(secret, tenant)
         self._head: int | None = None
 
     def parameters(self) -> Parameters:
@@ -118,7 +118,7 @@ class ClickHouseReader:
             history_of = {(history.owner, digest): history for history in histories for digest in history.states}
             for seq, changed_ms, owner, digest, size in batch:
                 history = history_of.get((owner, digest))
-                if history is None or (history.receipt and seq < history.receipt.seq <= through):
+                if history is None or (history.completion and seq < history.completion.seq <= through):
                     continue  # it comes later in the feed
                 entry = history.current.entry
                 found.pop(entry.id, None)

@@ -6,7 +6,7 @@ Every server runs it. All its steps can be repeated, so it needs no leader.
 import math
 from collections.abc import Callable
 
-from otel_feedback.store.base import Settle
+from otel_feedback.store.base import Recheck
 from otel_feedback.store.clickhouse import deletions, replaced, rows
 from otel_feedback.store.clickhouse.commit import commit, retry_deletion
 from otel_feedback.store.clickhouse.database import STAMP_SHIFT, Database, listed
@@ -24,8 +24,8 @@ _TIMES = _PURGED, _CHECKED, _CLEAN = "purged", "checked", "clean"
 
 
 class Reconciler:
-    def __init__(self, db: Database, begin: Callable[[str], BufferedTransaction], settle: Settle) -> None:
-        self._db, self._begin, self._settle = db, begin, settle
+    def __init__(self, db: Database, begin: Callable[[str], BufferedTransaction], recheck: Recheck) -> None:
+        self._db, self._begin, self._recheck = db, begin, recheck
         self._swept_s = 0
         self.clean_s = _read_times(begin(OWN_TENANT))[_CLEAN]
         """Of the query table's rows written before this, none replaces a live one."""
@@ -35,7 +35,7 @@ class Reconciler:
         now_s, times = now_ms // 1000, _read_times(own)
         purged_s, self.clean_s = times[_PURGED], times[_CLEAN]
         for tenant, stamp, body in deletions.unapplied(self._db, (now_ms + 1 - grace_s * 1000) << STAMP_SHIFT):
-            retry_deletion(self._begin(tenant), stamp, body, self._settle)
+            retry_deletion(self._begin(tenant), stamp, body, self._recheck)
         if self._sweep(max(self._swept_s, purged_s, _OVERLAP_S) - _OVERLAP_S, now_s - grace_s):
             self._swept_s = now_s
             is_due = now_s - purged_s >= self._db.address.options.purge_s
@@ -56,7 +56,7 @@ class Reconciler:
             _save_time(own, _CLEAN, self.clean_s)
 
     def _sweep(self, since_s: int, until_s: int) -> bool:
-        """Settle the ids with a state that no receipt accounts for. False if there may be more."""
+        """Finish the ids with a state that no completion accounts for. False if there may be more."""
         found = self._db.rows(
             f"SELECT tenant, owner FROM entries WHERE written >= toDateTime({since_s}) AND key = owner "
             f"GROUP BY tenant, owner HAVING max(written) <= toDateTime({until_s}) AND (max(seq) = 0 "
@@ -66,10 +66,10 @@ class Reconciler:
         for tenant in {tenant for tenant, _ in found}:
             tx = self._begin(tenant)
             tx.load(owner for own, owner in found if own == tenant)
-            # An obsolete state can land again after its purge. A fresh receipt puts it in the next one.
-            settled = (history for history in tx.known.values() if history.is_settled)
-            rows.save_receipts(tx, [(history, history.receipt) for history in settled if history.receipt])
-            commit(tx, self._settle)
+            # An obsolete state can land again after its purge. A fresh completion puts it in the next one.
+            finished = (history for history in tx.known.values() if history.is_finished)
+            rows.save_completions(tx, [(history, history.completion) for history in finished if history.completion])
+            commit(tx, self._recheck)
         return len(found) < _OWNERS_AT_ONCE
 
     def _is_purging(self) -> bool:

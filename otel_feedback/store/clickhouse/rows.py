@@ -10,7 +10,7 @@ from otel_feedback.model.spans import TraceChunk
 from otel_feedback.model.times import to_ms
 from otel_feedback.store.clickhouse import schema
 from otel_feedback.store.clickhouse.database import STAMP_SHIFT, in_batches, listed
-from otel_feedback.store.clickhouse.history import History, Receipt
+from otel_feedback.store.clickhouse.history import Completion, History
 from otel_feedback.store.clickhouse.reader import MINE, ClickHouseReader
 
 _INSERT_BYTES = 8 * MIB  # so that one fits in the settle window
@@ -65,9 +65,9 @@ def publish(reader: ClickHouseReader, publications: Sequence[Publication]) -> No
     reader.db.insert("changes", schema.CHANGES, changes)
 
 
-def save_receipts(reader: ClickHouseReader, receipts: Iterable[tuple[History, Receipt]]) -> None:
-    """A receipt repeats its state, since ClickHouse keeps it in that row's place."""
-    reader.db.insert("entries", schema.ENTRIES, [_state_row(reader, h, r.seq, r.covers) for h, r in receipts])
+def save_completions(reader: ClickHouseReader, completions: Iterable[tuple[History, Completion]]) -> None:
+    """A completion repeats its state, since ClickHouse keeps it in that row's place."""
+    reader.db.insert("entries", schema.ENTRIES, [_state_row(reader, h, r.seq, r.covers) for h, r in completions])
 
 
 def add_chunks(reader: ClickHouseReader, chunks: Sequence[TraceChunk]) -> None:

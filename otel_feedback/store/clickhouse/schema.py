@@ -30,7 +30,7 @@ ENTRIES = {
     "digest": "UInt64",
     "generation": "UInt32",
     "body": "String",
-    "seq": "UInt64",  # set in a receipt
+    "seq": "UInt64",  # set in a completion
     "covers": "Array(UInt64)",  # likewise
     "lasting": "Bool",  # a deletion that someone asked for, which no TTL removes
 }
@@ -190,7 +190,7 @@ def on_cluster(address: Address) -> str:
 
 
 def _quorum(db: Database) -> int | str:
-    """Settling needs every server to read what any other has written."""
+    """The recheck needs every server to read what any other has written."""
     options = db.address.options
     sql = "SELECT count(), uniqExact(shard_num) FROM system.clusters WHERE cluster = {name:String}"
     [(replicas, shards)] = db.rows(sql, {"name": options.cluster})

@@ -5,17 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
+from otel_feedback.concurrency import GroupCommit, run_periodically
 from otel_feedback.errors import ConfigError, Unavailable
-from otel_feedback.grouping import Groups
 from otel_feedback.model.spans import TraceChunk
-from otel_feedback.periodic import run_periodically
-from otel_feedback.store.base import Settle, Table, Transaction
+from otel_feedback.store.base import Recheck, Table, Transaction
 from otel_feedback.store.clickhouse import schema
 from otel_feedback.store.clickhouse.address import Address
 from otel_feedback.store.clickhouse.commit import commit
 from otel_feedback.store.clickhouse.database import Database
 from otel_feedback.store.clickhouse.expiry import set_ttls
-from otel_feedback.store.clickhouse.migration import is_unfinished
+from otel_feedback.store.clickhouse.migration_progress import is_unfinished
 from otel_feedback.store.clickhouse.ranges import Bounds
 from otel_feedback.store.clickhouse.reader import ClickHouseReader
 from otel_feedback.store.clickhouse.reconciler import OWN_TENANT, PERIOD_S, Reconciler
@@ -39,16 +38,16 @@ class ClickHouseStore:
                 raise ConfigError(f"a migration into {address} is unfinished; run otel-feedback migrate again")
             opened.pop_all()
         self.settle_s = address.options.settle_ms / 1000
-        self._settle: Settle = lambda tx, entries, chunks: None
-        self._commits = Groups(self._commit_together, address.options.batch_ms / 1000)
-        self.reconciler = Reconciler(self.db, self._begin, lambda *step: self._settle(*step))
+        self._recheck: Recheck = lambda tx, entries, chunks: None
+        self._commits = GroupCommit(self._commit_together, address.options.batch_ms / 1000)
+        self.reconciler = Reconciler(self.db, self._begin, lambda *step: self._recheck(*step))
         self._bounds: dict[str, Bounds] = {}
         self._closing = threading.Event()
         period_s = min(PERIOD_S, address.options.purge_s)
         self._thread = run_periodically("reconciling", self.reconciler.tick, period_s, self._closing)
 
-    def settle_with(self, settle: Settle) -> None:
-        self._settle = settle
+    def recheck_with(self, recheck: Recheck) -> None:
+        self._recheck = recheck
 
     def pack(self, chunks: Sequence[TraceChunk]) -> None:
         """ClickHouse compresses them."""
@@ -67,11 +66,11 @@ class ClickHouseStore:
         raise Unavailable("the feedback kept changing during the query; try again")
 
     def write(self, tenant: str, work: Callable[[Transaction], T]) -> T:
-        """Work runs side by side even within one server: settling covers that race like any other."""
+        """Work runs side by side even within one server: the recheck covers that race like any other."""
         tx = self._begin(tenant)
         result = work(tx)
         if tx.doomed_traces:  # a lightweight delete may be slow, and votes must not wait for it
-            commit(tx, self._settle)
+            commit(tx, self._recheck)
         elif tx.has_writes():
             self._commits.join(tx, tenant)
         return result
@@ -105,7 +104,7 @@ class ClickHouseStore:
         first, *others = transactions
         for other in others:
             first.absorb(other)
-        commit(first, self._settle)
+        commit(first, self._recheck)
         return [None] * len(transactions)
 
     def _begin(self, tenant: str) -> BufferedTransaction:

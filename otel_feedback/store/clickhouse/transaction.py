@@ -30,12 +30,12 @@ class BufferedTransaction(ClickHouseReader):
     def markers(self) -> dict[str, bytes | None]:
         return self.new_notes.get(MARKERS, {})
 
-    def unsettled(self) -> list[History]:
+    def unfinished(self) -> list[History]:
         """Its own writes, and those of others that it found unfinished."""
-        return [history for history in self.known.values() if not history.is_settled]
+        return [history for history in self.known.values() if not history.is_finished]
 
     def has_writes(self) -> bool:
-        return bool(self.new_chunks or self.doomed_traces or self.new_notes or self.unsettled())
+        return bool(self.new_chunks or self.doomed_traces or self.new_notes or self.unfinished())
 
     def absorb(self, other: "BufferedTransaction") -> None:
         for key, history in other.known.items():
@@ -96,7 +96,7 @@ class BufferedTransaction(ClickHouseReader):
     def put(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
             old = self.known.get(entry.id)
-            if old and old.is_settled and replace(old.current.entry, review=entry.review) == entry:
+            if old and old.is_finished and replace(old.current.entry, review=entry.review) == entry:
                 self.only_reviewed.add(entry.id)
             else:
                 self.only_reviewed.discard(entry.id)

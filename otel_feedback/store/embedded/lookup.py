@@ -5,11 +5,9 @@ table and move down in sorted runs, many to a page; a search asks all three leve
 """
 
 import struct
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import repeat
+from collections.abc import Sequence
 
 import apsw
-from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from otel_feedback.store.embedded.statements import as_list, insert_many
 
@@ -22,23 +20,6 @@ _SLICES = (8, 128)  # a move takes the part of a level that has waited longest, 
 def lookup_tables(name: str) -> str:
     columns = "(key INTEGER, slot INTEGER, PRIMARY KEY (key, slot)) WITHOUT ROWID"
     return "\n".join(f"CREATE TABLE {name}_{level} {columns};" for level in _LEVELS)
-
-
-class KeyHasher:
-    """Turns one kind of one tenant's ids into 63-bit keys. Keys can collide, so check what they find."""
-
-    def __init__(self, secret: bytes, *names: str) -> None:
-        self.seed = xxh3_64_intdigest(secret + "\0".join(names).encode())
-
-    def __call__(self, text: str) -> int:
-        return xxh3_64_intdigest(text.encode(), self.seed) >> 1
-
-    def many(self, texts: Iterable[str]) -> list[int]:
-        return [digest >> 1 for digest in map(xxh3_64_intdigest, map(str.encode, texts), repeat(self.seed))]
-
-    def digests(self, texts: Iterable[str]) -> Iterator[bytes]:
-        """Keys as big-endian bytes, before their last bit is dropped."""
-        return map(xxh3_64_digest, map(str.encode, texts), repeat(self.seed))
 
 
 def pack_keys(keys: Sequence[int]) -> bytes:

@@ -1,8 +1,7 @@
 """Lookups in the SQLite file."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import apsw
 import msgspec
@@ -11,8 +10,9 @@ import zstandard
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.limits import MIB
 from otel_feedback.store.base import Change
-from otel_feedback.store.embedded.lookup import KeyHasher, matching
+from otel_feedback.store.embedded.lookup import matching
 from otel_feedback.store.embedded.statements import EACH, as_list, one_row
+from otel_feedback.store.keys import hashers_for
 
 OWN_NOTES, PURGED = "store", "purged"
 
@@ -31,18 +31,6 @@ class Row(Change, gc=False):
 
 
 _decode_rows = msgspec.json.Decoder(list[Row]).decode
-
-
-class Hashers(NamedTuple):
-    id: KeyHasher
-    trace: KeyHasher
-    message: KeyHasher
-    thread: KeyHasher
-
-
-@cache
-def hashers_for(secret: bytes, tenant: str) -> Hashers:
-    return Hashers(*(KeyHasher(secret, tenant, kind) for kind in Hashers._fields))
 
 
 class SqliteReader:

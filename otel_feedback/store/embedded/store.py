@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, TypeVar
 import apsw
 import zstandard
 
+from otel_feedback.concurrency import run_periodically
 from otel_feedback.errors import ConfigError
 from otel_feedback.model.spans import TraceChunk
-from otel_feedback.periodic import run_periodically
 from otel_feedback.store.base import Table
 from otel_feedback.store.embedded import schema, space
 from otel_feedback.store.embedded.reader import SqliteReader
@@ -23,12 +23,12 @@ from otel_feedback.store.embedded.upkeep import Upkeep, empty_log
 from otel_feedback.store.embedded.writer import Writer, as_unavailable
 
 if TYPE_CHECKING:
-    from otel_feedback.store.embedded.indexer import Indexer
+    from otel_feedback.store.embedded.index.indexer import Indexer
 
 T = TypeVar("T")
 
 _TICK_S = 0.1
-_SETTLE_S = 1.0  # a few changes wait this long for company before the index takes them unasked
+_FLUSH_S = 1.0  # a few changes wait this long for company before the index takes them unasked
 _TURN_S = 5.0  # how long one tenant's indexing may keep the others' waiting
 
 _TENANTS = """
@@ -65,14 +65,14 @@ class EmbeddedStore:
         self._indexer: Indexer | None = None
         self._indexer_lock = threading.Lock()
         self._closing = threading.Event()
-        self._settled = 0.0
+        self._flushed = 0.0
         self._threads = [
             run_periodically("store upkeep", Upkeep(self._writer).tick, _TICK_S, self._closing),
             run_periodically("indexing", self._keep_indexed, _TICK_S, self._closing),
         ]
 
-    def settle_with(self, settle: object) -> None:
-        """With one writer there is nothing to settle."""
+    def recheck_with(self, recheck: object) -> None:
+        """With one writer there is nothing to check again."""
 
     def expire_after(self, feedback_s: int | None, traces_s: int | None, *, sooner: bool) -> None:
         """The pruner does it all."""
@@ -129,7 +129,7 @@ class EmbeddedStore:
         with self._indexer_lock:
             if self._indexer is None:
                 # Imported here so that the server takes writes while DuckDB and NumPy load.
-                from otel_feedback.store.embedded.indexer import Indexer
+                from otel_feedback.store.embedded.index.indexer import Indexer
 
                 self._indexer = Indexer(self.folder, self.secret, self.read, self._writer.state.recent)
             return self._indexer
@@ -147,18 +147,18 @@ class EmbeddedStore:
 
     def _keep_indexed(self) -> None:
         now = time.monotonic()
-        if settle := now - self._settled >= _SETTLE_S:
-            self._settled = now
+        if flush := now - self._flushed >= _FLUSH_S:
+            self._flushed = now
         for tenant in list(self._unindexed):
-            self._index(tenant, settle)
+            self._index(tenant, flush)
 
-    def _index(self, tenant: str, settle: bool) -> None:
+    def _index(self, tenant: str, flush: bool) -> None:
         self._unindexed.discard(tenant)
         deadline, advanced = time.monotonic() + _TURN_S, True
         try:
             while advanced and time.monotonic() < deadline and not self._closing.is_set():
-                advanced = self.indexer().advance(tenant, settle)
-                settle &= not advanced
+                advanced = self.indexer().advance(tenant, flush)
+                flush &= not advanced
         finally:
-            if advanced or not settle:
+            if advanced or not flush:
                 self._unindexed.add(tenant)

@@ -13,9 +13,9 @@ from otel_feedback.model.entry import Entry
 from otel_feedback.model.spans import TraceChunk
 from otel_feedback.model.times import NS_PER_MS
 from otel_feedback.store.base import Change
+from otel_feedback.store.embedded.index.recent import RecentChanges
 from otel_feedback.store.embedded.lookup import LookupWriter, pack_keys, unpack_keys
 from otel_feedback.store.embedded.reader import CHUNKS_BY_KEY, OWN_NOTES, PURGED, Row, SqliteReader
-from otel_feedback.store.embedded.recent import RecentChanges
 from otel_feedback.store.embedded.space import check_room_for_spans
 from otel_feedback.store.embedded.statements import EACH, as_list, end_to_end, insert_many, one_row
 from otel_feedback.store.embedded.upgrade import backups_in

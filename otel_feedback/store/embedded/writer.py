@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import apsw
 
+from otel_feedback.concurrency import GroupCommit
 from otel_feedback.errors import Unavailable
-from otel_feedback.grouping import Groups
 from otel_feedback.store.embedded.transaction import SqliteTransaction, WriteState
 
 T = TypeVar("T")
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 @contextmanager
 def as_unavailable() -> Iterator[None]:
-    """Senders discard data on any status but a retryable one, so every storage fault is reported as passing."""
+    """Senders discard data on any status but a retryable one, so every storage fault is reported as temporary."""
     try:
         yield
     except (apsw.Error, OSError) as error:
@@ -40,7 +40,7 @@ class Writer:
     def __init__(self, state: WriteState) -> None:
         self.state = state
         self.failing = False  # the latest commit met a storage fault
-        self._commits = Groups(self._commit)
+        self._commits = GroupCommit(self._commit)
 
     def write(self, tenant: str, work: Callable[[SqliteTransaction], T]) -> T:
         job = self._commits.join(_Job(tenant, work))

@@ -1,11 +1,11 @@
-"""Sending a round's items in requests, halving a refused one until the item at fault stands alone."""
+"""Sending a batch's items in requests, halving a refused one until the item at fault stands alone."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 
-from otel_feedback.exporters.exporter import SPANS, Exporter, Item
+from otel_feedback.exporters.destinations.base import SPANS, Exporter, Item
 from otel_feedback.otlp.sender import Outcome
 
 FINAL = frozenset(("accepted", "refused", "too_large", "partial"))
@@ -26,11 +26,11 @@ class Parcel(msgspec.Struct, gc=False):
 
 
 def dispatch(exporter: Exporter, parcels: Sequence[Parcel], go_on: Callable[[bool], bool]) -> Outcome | None:
-    """Fill in outcomes. Returns the failure that ended the round, if one did.
+    """Fill in outcomes. Returns the failure that ended the batch, if one did.
 
-    Before each request but the first, `go_on` is told whether any parcel is settled, and may end the round.
+    Before each request but the first, `go_on` is told whether any parcel is answered, and may end the batch.
     """
-    requests, settled = list(_requests(parcels, exporter.max_request_bytes))[::-1], False
+    requests, answered = list(_requests(parcels, exporter.max_request_bytes))[::-1], False
     while requests:
         request = requests.pop()
         reply = exporter.send(request[0].item.lane, [parcel.item for parcel in request])
@@ -47,8 +47,8 @@ def dispatch(exporter: Exporter, parcels: Sequence[Parcel], go_on: Callable[[boo
             for outcome in passing:
                 if outcome.status in PAUSING or outcome.retry_after_s or len(passing) == len(request):
                     return outcome
-            settled = True
-        if requests and not go_on(settled):
+            answered = True
+        if requests and not go_on(answered):
             break
     return None
 

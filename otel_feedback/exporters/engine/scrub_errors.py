@@ -14,7 +14,7 @@ _WORD = re.compile(r"[^\W_]+")
 _ESCAPE = re.compile(r"\\+(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|[0-7]{3})")
 
 
-def without_quotes(message: str, entries: Iterable[Entry], spans: Iterable[bytes] = ()) -> str:
+def scrub_error(message: str, entries: Iterable[Entry], spans: Iterable[bytes] = ()) -> str:
     """The message with "…" for each word that quotes the entries or the spans."""
     status, colon, said = message.partition(": ")
     if not (colon and re.fullmatch(r"HTTP \d+|[A-Z_]+|\w+(Error|Timeout)|drop|retry", status)):

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import msgspec
 
-from otel_feedback.exporters.notes import Notes, Request
-from otel_feedback.exporters.status import notes_of
+from otel_feedback.exporters.engine.state import DeliveryState, Request
+from otel_feedback.exporters.engine.status import state_of
 from otel_feedback.model.limits import MAX_BATCH
 from otel_feedback.service.core import Core
 from otel_feedback.store.base import Transaction
@@ -23,15 +23,15 @@ class BackfillRequest(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def replay(core: Core, tenant: str, name: str, request: ReplayRequest) -> None:
-    notes = notes_of(core, tenant, name)
-    core.store.write(tenant, lambda tx: _leave(tx, notes, Request("replay", request.feedback_ids or [])))
+    state = state_of(core, tenant, name)
+    core.store.write(tenant, lambda tx: _leave(tx, state, Request("replay", request.feedback_ids or [])))
 
 
 def backfill(core: Core, tenant: str, name: str, request: BackfillRequest) -> None:
-    notes = notes_of(core, tenant, name)
-    core.store.write(tenant, lambda tx: _leave(tx, notes, Request("resend" if request.resend else "backfill")))
+    state = state_of(core, tenant, name)
+    core.store.write(tenant, lambda tx: _leave(tx, state, Request("resend" if request.resend else "backfill")))
 
 
-def _leave(tx: Transaction, notes: Notes, request: Request) -> None:
+def _leave(tx: Transaction, state: DeliveryState, request: Request) -> None:
     # A key of its own, so that clearing one request never clears a newer one.
-    notes.requests.write(tx, {uuid.uuid4().hex: request})
+    state.requests.write(tx, {uuid.uuid4().hex: request})

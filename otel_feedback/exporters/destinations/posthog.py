@@ -11,9 +11,9 @@ import httpx
 import msgspec
 
 from otel_feedback.exporters.config import PostHogConfig
-from otel_feedback.exporters.exporter import Exporter, Item, Mapped, Memo, Reply, json_list
+from otel_feedback.exporters.destinations.base import Exporter, Item, Mapped, Memo, Reply, json_list
+from otel_feedback.exporters.destinations.posthog_events import Events
 from otel_feedback.exporters.omission import Omission
-from otel_feedback.exporters.posthog_events import Events
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.times import iso
 from otel_feedback.otlp.http_sender import HttpSender, failure

@@ -11,7 +11,7 @@ from otel_feedback.context.conventions import Conventions
 from otel_feedback.context.rehydrate import Trace
 from otel_feedback.context.span_view import describe_spans
 from otel_feedback.exporters.config import MastraConfig
-from otel_feedback.exporters.exporter import SPANS, Exporter, Item, Mapped, Memo, Reply, json_list
+from otel_feedback.exporters.destinations.base import SPANS, Exporter, Item, Mapped, Memo, Reply, json_list
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.record import CONTEXT_FIELDS, FIELDS, as_text
 from otel_feedback.model.times import iso

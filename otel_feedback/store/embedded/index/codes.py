@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from otel_feedback.store.embedded.lookup import KeyHasher
+from otel_feedback.store.keys import KeyHasher
 
 Codes = NDArray[np.int64]
 Token = bytes

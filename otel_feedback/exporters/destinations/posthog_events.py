@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from otel_feedback.exporters.exporter import IdentityChanged, Item, Mapped, Memo, NeedsLink
+from otel_feedback.exporters.destinations.base import IdentityChanged, Item, Mapped, Memo, NeedsLink
 from otel_feedback.exporters.omission import Omission
 from otel_feedback.model.entry import UNDATED, Entry
 from otel_feedback.model.record import CONTEXT_FIELDS, Feedback, as_text
@@ -29,7 +29,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 class _Frozen(NamedTuple):
-    """What the first attempt at a version settled. The distinct id is kept as a digest: it names a person."""
+    """What the first attempt at a version fixed. The distinct id is kept as a digest: it names a person."""
 
     version: int
     timestamp_ms: int

@@ -8,11 +8,11 @@ import duckdb
 import numpy as np
 
 from otel_feedback.model.limits import MAX_QUERY_S
-from otel_feedback.store.embedded.bags import BAGS
-from otel_feedback.store.embedded.codes import LARGE, UNSET, CodeBook
+from otel_feedback.store.embedded.index.buffer import CODED_COLUMNS, Buffer, Columns
+from otel_feedback.store.embedded.index.codes import LARGE, UNSET, CodeBook
+from otel_feedback.store.embedded.index.collections import BAGS
+from otel_feedback.store.embedded.index.recent import RecentChanges
 from otel_feedback.store.embedded.reader import SqliteReader
-from otel_feedback.store.embedded.recent import RecentChanges
-from otel_feedback.store.embedded.stage import CODED_COLUMNS, Columns, Stage
 
 _STEP_ROWS = 4096  # read from the file
 _BOOKS = (*CODED_COLUMNS, *BAGS)
@@ -71,7 +71,7 @@ class Index:
         if self.db.execute("FROM origin").fetchall() != [(fingerprint,)]:
             raise StaleIndex
         self.book = CodeBook(secret, ((_BOOKS[row[0]], *row[1:]) for row in self.db.execute("FROM codes").fetchall()))
-        self._stage = Stage(self.book)
+        self._buffer = Buffer(self.book)
         self.columns = {column[0] for column in self.db.execute("FROM feedback LIMIT 0").description}
         self._positions = {row[0]: Position(*row[1:]) for row in self.db.execute("FROM positions").fetchall()}
 
@@ -110,25 +110,25 @@ class Index:
         if not rows or purged > old.seq:  # the slot of a purged row may be another's by now
             rows = reader.changes(old.seq, _STEP_ROWS)
         self.mid_step = True
-        last_slot = self._stage.add(tenant, rows, old.last_slot)
+        last_slot = self._buffer.add(tenant, rows, old.last_slot)
         self._positions[tenant], self.mid_step = Position(rows[-1].seq, last_slot, purged), False
 
     @property
-    def stage_is_full(self) -> bool:
-        return self._stage.is_full
+    def buffer_is_full(self) -> bool:
+        return self._buffer.is_full
 
     def save(self, tenant: str) -> None:
-        """If any of the tenant's changes are staged, write all that are."""
-        stage, tenants = self._stage, self._stage.stale_slots.keys()
+        """If any of the tenant's changes are buffered, write all that are."""
+        buffer, tenants = self._buffer, self._buffer.stale_slots.keys()
         if self.tenant_code(tenant) not in tenants:
             return
         self.mid_step = True
-        feedback, members = stage.columns()
+        feedback, members = buffer.columns()
         for name in feedback.keys() - self.columns:
             self.db.execute(f"ALTER TABLE feedback ADD COLUMN {name} BIGINT DEFAULT {UNSET}")
             self.columns.add(name)
         self.db.begin()
-        for code, slots in stage.stale_slots.items():
+        for code, slots in buffer.stale_slots.items():
             self._remove(code, slots)
         self._insert("feedback", feedback)
         self._insert("members", members)
@@ -137,17 +137,17 @@ class Index:
         self.db.commit()
         if feedback:
             self._widen_ranges(tenants, feedback)
-        self._stage, self.mid_step = Stage(self.book), False
+        self._buffer, self.mid_step = Buffer(self.book), False
 
     def _remove(self, tenant: int, slots: list[int]) -> None:
         if slots:
             self._ranges.pop(tenant, None)
-            self.db.register("staged", {"slot": np.array(slots, np.int64)})
+            self.db.register("buffered", {"slot": np.array(slots, np.int64)})
             self.db.execute(
-                f"DELETE FROM feedback WHERE tenant = {tenant} AND ref IN (SELECT slot FROM staged);"
-                f"DELETE FROM members WHERE bag IN (SELECT slot + {LARGE} FROM staged)"
+                f"DELETE FROM feedback WHERE tenant = {tenant} AND ref IN (SELECT slot FROM buffered);"
+                f"DELETE FROM members WHERE bag IN (SELECT slot + {LARGE} FROM buffered)"
             )
-            self.db.unregister("staged")
+            self.db.unregister("buffered")
 
     def _save_codes(self) -> None:
         if added := [(_BOOKS.index(name), digest, code) for name, digest, code in self.book.unsaved]:
@@ -175,6 +175,6 @@ class Index:
 
     def _insert(self, table: str, columns: Columns) -> None:
         if columns:
-            self.db.register("staged", columns)
-            self.db.execute(f"INSERT INTO {table} BY NAME FROM staged")
-            self.db.unregister("staged")
+            self.db.register("buffered", columns)
+            self.db.execute(f"INSERT INTO {table} BY NAME FROM buffered")
+            self.db.unregister("buffered")

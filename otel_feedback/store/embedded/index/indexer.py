@@ -11,14 +11,14 @@ from typing import TypeVar
 
 import duckdb
 
-from otel_feedback.bulk_turn import BULK_TURN
+from otel_feedback.concurrency import BULK_TURN
 from otel_feedback.errors import Unavailable
 from otel_feedback.model.limits import MAX_QUERY_S
 from otel_feedback.store.base import Table
-from otel_feedback.store.embedded.index import Index, StaleIndex
+from otel_feedback.store.embedded.index.database import Index, StaleIndex
+from otel_feedback.store.embedded.index.recent import RecentChanges
+from otel_feedback.store.embedded.index.table import IndexTable
 from otel_feedback.store.embedded.reader import SqliteReader
-from otel_feedback.store.embedded.recent import RecentChanges
-from otel_feedback.store.embedded.table import IndexTable
 
 T = TypeVar("T")
 INDEX_FILE = "index.duckdb"
@@ -52,7 +52,7 @@ class Indexer:
             index.allow_memory(_QUERY_MEMORY)
             while index.lag(reader):
                 index.step(reader, self._recent)
-                if index.stage_is_full:
+                if index.buffer_is_full:
                     index.save(tenant)
             index.save(tenant)
             table = IndexTable(index, reader)
@@ -63,22 +63,22 @@ class Indexer:
 
         return self._with_index(tenant, run)
 
-    def advance(self, tenant: str, settle: bool) -> bool:
-        """Take one step if the index is a batch behind, and say whether it did. To `settle` is to spare no change."""
+    def advance(self, tenant: str, flush: bool) -> bool:
+        """Take one step if the index is a batch behind, or with `flush` at all. Returns whether it did."""
 
         def step(index: Index, reader: SqliteReader) -> bool:
-            if behind := index.lag(reader) >= (1 if settle else _EAGER_ROWS):
+            if behind := index.lag(reader) >= (1 if flush else _EAGER_ROWS):
                 index.step(reader, self._recent)
             return behind
 
         def save(index: Index, _: SqliteReader) -> None:
-            if settle or index.stage_is_full:
+            if flush or index.buffer_is_full:
                 index.allow_memory(self._indexing_memory)
                 index.save(tenant)
 
-        may_wait = settle or self._index is None  # opening it takes a while
+        may_wait = flush or self._index is None  # opening it takes a while
         stepped = self._with_index(tenant, step) if may_wait else self._between_batches(tenant, step)
-        if settle or stepped:
+        if flush or stepped:
             self._with_index(tenant, save)
         return stepped
 

@@ -1,4 +1,4 @@
-"""One round of delivery: gather what is due, note that it may leave, send it, and note what came of it."""
+"""One batch of delivery: gather what is due, note that it may leave, send it, and note what came of it."""
 
 import logging
 import threading
@@ -8,12 +8,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from otel_feedback.exporters.config import ExporterConfig
-from otel_feedback.exporters.dispatch import FINAL, PAUSING, dispatch, turned_away
-from otel_feedback.exporters.exporter import Exporter
-from otel_feedback.exporters.journal import Journal
-from otel_feedback.exporters.notes import Progress, SentSpans
-from otel_feedback.exporters.planning import Job, Planner
-from otel_feedback.exporters.settling import Updates, defer, reason, settle, undo
+from otel_feedback.exporters.destinations.base import Exporter
+from otel_feedback.exporters.engine.dispatch import FINAL, PAUSING, dispatch, turned_away
+from otel_feedback.exporters.engine.journal import Journal
+from otel_feedback.exporters.engine.outcomes import Updates, defer, reason, record_outcome, undo
+from otel_feedback.exporters.engine.planning import Job, Planner
+from otel_feedback.exporters.engine.state import Progress, SentSpans
 from otel_feedback.model.entry import deletion
 from otel_feedback.otlp.sender import Outcome
 from otel_feedback.retry import backoff_s
@@ -21,17 +21,17 @@ from otel_feedback.store.base import Reader, Transaction
 
 _log = logging.getLogger(__name__)
 BATCH = 1000
-ROUND_S = 5.0  # a longer round renews the lease, and ends when it can, so that deletions are seen
-SPANS_SETTLE_MS = 3000  # late spans wait for company, and for a shared store to show all that came before them
+BATCH_S = 5.0  # a longer batch renews the lease, and ends when it can, so that deletions are seen
+SPANS_DELAY_MS = 3000  # late spans wait for company, and for a shared store to show all that came before them
 _ARRIVALS_SAVED_MS = 60_000
 _BEHIND_MS = 10_000
 _PAUSED_S = 60.0
 
 
-class Rounds:
+class Batches:
     def __init__(self, config: ExporterConfig, exporter: Exporter, journal: Journal, stop: threading.Event) -> None:
-        self._exporter, self._journal, self._notes, self._stop = exporter, journal, journal.notes, stop
-        self._planner, self._sends_spans = Planner(config, exporter, journal.notes), config.sends_spans
+        self._exporter, self._journal, self._state, self._stop = exporter, journal, journal.state, stop
+        self._planner, self._sends_spans = Planner(config, exporter, journal.state), config.sends_spans
 
     def run(self) -> bool:
         """Returns whether more is likely to be due at once."""
@@ -59,8 +59,8 @@ class Rounds:
         return more and not failure
 
     def _gather(self, reader: Reader, progress: Progress, now_ms: int, limit: int) -> tuple[list[Job], Progress, bool]:
-        """The jobs, the progress once they are settled, and whether more may follow."""
-        holds, key_of, jobs = self._journal.holds, self._notes.key, {}
+        """The jobs, the progress once they are answered, and whether more may follow."""
+        holds, key_of, jobs = self._journal.holds, self._state.key, {}
         due = {}
         if 0 < progress.next_due_ms <= now_ms:
             others_first = progress.failures and reader.changes(progress.position, 1)
@@ -73,15 +73,15 @@ class Rounds:
         current = reader.get([hold.id for hold in due.values()]) if due else {}
         for key, hold in due.items():
             jobs[key] = Job(key, current.get(hold.id) or deletion(hold.id, 0, expired=True), hold.since_ms, hold)
-        receipts = self._notes.receipts.get(reader, jobs)
+        attempts = self._state.attempts.get(reader, jobs)
         for key, job in jobs.items():
-            job.stored = receipts.get(key)
+            job.stored = attempts.get(key)
         if changes:
             progress = replace(progress, position=changes[-1].seq)
         # Large records shorten a batch. A trickle waits for the next poll, which keeps writes few.
         more = len(jobs) >= limit or (len(changes) > 1 and changes[-1].changed_ms < now_ms - _BEHIND_MS)
         if self._sends_spans and not (jobs and progress.failures):
-            traces, cursor = reader.arrivals(progress.arrivals, now_ms - SPANS_SETTLE_MS, limit)
+            traces, cursor = reader.arrivals(progress.arrivals, now_ms - SPANS_DELAY_MS, limit)
             jobs = self._with_late_spans(reader, traces, now_ms) | jobs
             progress, more = replace(progress, arrivals=cursor), more or len(traces) > limit // 10
         return list(jobs.values()), progress, more
@@ -89,17 +89,17 @@ class Rounds:
     def _with_late_spans(self, reader: Reader, trace_ids: list[str], now_ms: int) -> dict[str, Job]:
         """Spans that add no context change no record, so the feed does not tell of them."""
         found = reader.feedback_on(trace_ids=trace_ids) if trace_ids else []
-        rated = {self._notes.key(entry.id): entry for entry in found}
+        rated = {self._state.key(entry.id): entry for entry in found}
         return {
-            key: Job(key, rated[key], now_ms, stored=receipt)
-            for key, receipt in self._notes.receipts.get(reader, rated).items()
-            if receipt.version == rated[key].version and not self._journal.holds.get(key)
+            key: Job(key, rated[key], now_ms, stored=attempt)
+            for key, attempt in self._state.attempts.get(reader, rated).items()
+            if attempt.version == rated[key].version and not self._journal.holds.get(key)
         }
 
-    def _go_on(self, started: float, any_settled: bool) -> bool:
-        if self._stop.is_set() or (any_settled and time.monotonic() - started > ROUND_S):
+    def _go_on(self, started: float, any_answered: bool) -> bool:
+        if self._stop.is_set() or (any_answered and time.monotonic() - started > BATCH_S):
             return False
-        if self._journal.now_ms() - self._journal.progress.written_ms > ROUND_S * 1000:
+        if self._journal.now_ms() - self._journal.progress.written_ms > BATCH_S * 1000:
             self._journal.save(self._journal.progress)
         return True
 
@@ -117,9 +117,9 @@ class Rounds:
         suspect = failure is not None and not turned_away(failure) and not failure.retry_after_s
         if answered or not outcomes or (suspect and limit == 1):
             if refusal := _explain_refusals(jobs):
-                _log.warning("exporter %s parks what was refused: %s", self._notes.name, refusal)
+                _log.warning("exporter %s parks what was refused: %s", self._state.name, refusal)
                 health = health if failure else replace(health, error=refusal, error_ms=now_ms)
-            if delivered := sum(settle(job, updates, sent_spans, retry_at_ms) for job in jobs):
+            if delivered := sum(record_outcome(job, updates, sent_spans, retry_at_ms) for job in jobs):
                 health = replace(health, delivered=health.delivered + delivered, delivered_ms=now_ms)
             health = replace(health, position=reached.position, arrivals=reached.arrivals)
         else:  # The position stays, so the backlog of an outage is not copied into notes.
@@ -130,13 +130,13 @@ class Rounds:
         if updates or health != before:
             self._journal.save(health, updates)
         if answered and before.failures and not failure:
-            _log.info("exporter %s is delivering again", self._notes.name)
+            _log.info("exporter %s is delivering again", self._state.name)
 
     def _failed(self, progress: Progress, failure: Outcome, error: str, now_ms: int) -> Progress:
         paused, failures = failure.status in PAUSING, progress.failures + 1
         wait_s = backoff_s(failures, failure.retry_after_s, **({"longest_s": _PAUSED_S} if paused else {}))
         if failures == 1 or paused != progress.paused:
-            _log.warning("exporter %s %s: %s", self._notes.name, "is paused" if paused else "will try again", error)
+            _log.warning("exporter %s %s: %s", self._state.name, "is paused" if paused else "will try again", error)
         retry_at_ms = now_ms + round(wait_s * 1000)
         return replace(
             progress, failures=failures, paused=paused, retry_at_ms=retry_at_ms, error=error, error_ms=now_ms
@@ -144,15 +144,15 @@ class Rounds:
 
 
 def _announce(jobs: list[Job], intents: Updates, tx: Transaction) -> None:
-    """Receipts for what is about to leave. A record deleted since it was read stays, and its deletion follows."""
+    """Attempts for what is about to leave. A record deleted since it was read stays, and its deletion follows."""
     leaving = [job for job in jobs if job.parcels and job.entry.sent]
     current = tx.get([job.entry.id for job in leaving])
     for job in leaving:
         if (entry := current.get(job.entry.id)) is None or entry.sent is None:
-            job.receipt, job.parcels, job.withdraws = job.stored, [], False
-            intents.receipts.pop(job.key, None)
-        elif job.receipt != job.stored:
-            intents.receipts[job.key] = job.receipt
+            job.attempt, job.parcels, job.withdraws = job.stored, [], False
+            intents.attempts.pop(job.key, None)
+        elif job.attempt != job.stored:
+            intents.attempts[job.key] = job.attempt
 
 
 def _explain_refusals(jobs: list[Job]) -> str | None:

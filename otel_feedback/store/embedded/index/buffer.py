@@ -15,8 +15,8 @@ from msgspec.structs import astuple
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.filters import LABEL
 from otel_feedback.model.record import FIELDS, TEXT_FIELDS
-from otel_feedback.store.embedded.bags import BAGS, MEMBER_COLUMNS, StagedBags
-from otel_feedback.store.embedded.codes import TOKEN_BYTES, CodeBook, Token, to_codes
+from otel_feedback.store.embedded.index.codes import TOKEN_BYTES, CodeBook, Token, to_codes
+from otel_feedback.store.embedded.index.collections import BAGS, MEMBER_COLUMNS, StagedBags
 from otel_feedback.store.embedded.reader import Row
 
 Columns = dict[str, Any]
@@ -26,7 +26,7 @@ _ROWS_AT_ONCE = 500
 _MOST_ROWS, _MOST_MEMBERS = 32_768, 131_072
 
 
-class Stage:
+class Buffer:
     """Adding makes no NumPy call, since each would give up the GIL and wait for it again."""
 
     def __init__(self, book: CodeBook) -> None:

@@ -9,8 +9,8 @@ from typing import TypeVar, get_args
 
 from msgspec.structs import replace
 
-from otel_feedback.exporters.notes import PROGRESS, Hold, HoldKind, Notes, Progress
-from otel_feedback.exporters.settling import Updates
+from otel_feedback.exporters.engine.outcomes import Updates
+from otel_feedback.exporters.engine.state import PROGRESS, DeliveryState, Hold, HoldKind, Progress
 from otel_feedback.model.times import NS_PER_MS
 from otel_feedback.service.core import Core
 from otel_feedback.store.base import Reader, Transaction
@@ -23,7 +23,7 @@ class Superseded(Exception):
 
 
 class Holds:
-    """A copy of the stored holds by kind, so that an idle round reads none of them."""
+    """A copy of the stored holds by kind, so that an idle batch reads none of them."""
 
     def __init__(self) -> None:
         self.of: dict[HoldKind, dict[str, Hold]] = {kind: {} for kind in get_args(HoldKind)}
@@ -58,8 +58,8 @@ class Holds:
 class Journal:
     """The lease is the `owner` in the progress note. It is best effort: losing a race only repeats a batch."""
 
-    def __init__(self, core: Core, tenant: str, notes: Notes) -> None:
-        self._core, self._tenant, self.notes = core, tenant, notes
+    def __init__(self, core: Core, tenant: str, state: DeliveryState) -> None:
+        self._core, self._tenant, self.state = core, tenant, state
         self.owner = uuid.uuid4().hex
         self.progress = Progress(0)
         self._holds: Holds | None = None
@@ -78,7 +78,7 @@ class Journal:
         if self._holds is None:
             holds = Holds()
             with self.read() as reader:
-                for key, hold in self.notes.holds.scan(reader):
+                for key, hold in self.state.holds.scan(reader):
                     holds.set(key, hold)
             self._holds = holds
         return self._holds
@@ -87,10 +87,10 @@ class Journal:
         """Become the one that delivers, without waiting out a back-off: the cause may just have been put right."""
 
         def work(tx: Transaction) -> Progress:
-            progress = self.notes.progress(tx) or Progress(0 if backfill else tx.head())
+            progress = self.state.progress(tx) or Progress(0 if backfill else tx.head())
             progress = replace(progress, owner=self.owner, written_ms=self.now_ms(), retry_at_ms=0)
             progress = replace(progress, failures=min(progress.failures, 1))
-            PROGRESS.write(tx, {self.notes.name: progress})
+            PROGRESS.write(tx, {self.state.name: progress})
             return progress
 
         self._holds = None
@@ -114,11 +114,11 @@ class Journal:
             if first:
                 first(tx)
             # The position comes after the holds that it relies on, for a store that writes one space at a time.
-            self.notes.holds.write(tx, changes.holds)
-            self.notes.receipts.write(tx, changes.receipts)
-            self.notes.spans.write(tx, changes.spans)
-            PROGRESS.write(tx, {self.notes.name: progress})
-            self.notes.requests.write(tx, dict.fromkeys(done_requests))
+            self.state.holds.write(tx, changes.holds)
+            self.state.attempts.write(tx, changes.attempts)
+            self.state.spans.write(tx, changes.spans)
+            PROGRESS.write(tx, {self.state.name: progress})
+            self.state.requests.write(tx, dict.fromkeys(done_requests))
 
         self._write(work)
         self.progress, self._holds = progress, holds
@@ -127,8 +127,8 @@ class Journal:
         """Hand the lease back. A thread still waiting for a reply will not touch the store again."""
 
         def work(tx: Transaction) -> None:
-            if (stored := self.notes.progress(tx)) and stored.owner == self.owner:
-                PROGRESS.write(tx, {self.notes.name: replace(stored, owner="")})
+            if (stored := self.state.progress(tx)) and stored.owner == self.owner:
+                PROGRESS.write(tx, {self.state.name: replace(stored, owner="")})
 
         with self._lock:
             try:
@@ -137,7 +137,7 @@ class Journal:
                 self._closed = True
 
     def _check_lease(self, reader: Reader) -> None:
-        stored = self.notes.progress(reader)
+        stored = self.state.progress(reader)
         if stored is None or stored.owner != self.owner:
             raise Superseded
 

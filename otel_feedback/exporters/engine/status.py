@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from otel_feedback.errors import NotFound
-from otel_feedback.exporters.notes import PAGE, PROGRESS, Notes, Progress
+from otel_feedback.exporters.engine.state import PAGE, PROGRESS, DeliveryState, Progress
 from otel_feedback.model.times import NS_PER_MS, iso_ms
 from otel_feedback.service.core import Core
 from otel_feedback.store.base import Reader
@@ -55,30 +55,30 @@ def statuses(core: Core, tenant: str) -> list[ExporterStatus]:
 def destinations_holding(core: Core, tenant: str, feedback_ids: Collection[str]) -> list[str]:
     """The destinations that may hold a copy of any of these records, those no longer configured included.
 
-    Ask before deleting the records: a destination's receipt goes once the deletion has been passed on.
+    Ask before deleting the records: a destination's attempt goes once the deletion has been passed on.
     """
     ids, holding = list(feedback_ids), []
     with core.store.read(tenant) as reader:
         for name, _ in PROGRESS.scan(reader):
-            notes = Notes(name, core.store.secret)
-            pages = ([*map(notes.key, ids[start : start + PAGE])] for start in range(0, len(ids), PAGE))
-            if any(notes.receipts.get(reader, keys) for keys in pages):
+            state = DeliveryState(name, core.store.secret)
+            pages = ([*map(state.key, ids[start : start + PAGE])] for start in range(0, len(ids), PAGE))
+            if any(state.attempts.get(reader, keys) for keys in pages):
                 holding.append(name)
     return holding
 
 
 def parked(core: Core, tenant: str, name: str, after: str = "") -> ParkedPage:
     with core.store.read(tenant) as reader:
-        holds = notes_of(core, tenant, name).holds.scan(reader, after)
+        holds = state_of(core, tenant, name).holds.scan(reader, after)
         page = dict(islice(((key, hold) for key, hold in holds if hold.kind == "parked"), PAGE))
     records = [ParkedRecord(hold.id, hold.reason, iso_ms(hold.since_ms)) for hold in page.values()]
     return ParkedPage(records, max(page) if len(page) == PAGE else None)
 
 
-def notes_of(core: Core, tenant: str, name: str) -> Notes:
+def state_of(core: Core, tenant: str, name: str) -> DeliveryState:
     if core.exporters.get(name) != tenant:
         raise NotFound("no exporter has that name")
-    return Notes(name, core.store.secret)
+    return DeliveryState(name, core.store.secret)
 
 
 def _status(reader: Reader, name: str, progress: Progress, now_ms: int) -> ExporterStatus:

@@ -35,7 +35,7 @@ class Progress(msgspec.Struct, frozen=True, omit_defaults=True):
     oldest_retry_ms: int = 0
 
 
-class Receipt(msgspec.Struct, array_like=True, gc=False):
+class Attempt(msgspec.Struct, array_like=True, gc=False):
     """A record may have reached the destination. Written before the first attempt, and dropped with the record."""
 
     id: str
@@ -107,12 +107,12 @@ PROGRESS = Space("exporters", Progress)
 """By the destination's name."""
 
 
-class Notes:
-    """The spaces of one destination. Receipts and holds are kept under `key(feedback id)`."""
+class DeliveryState:
+    """The spaces of one destination. Attempts and holds are kept under `key(feedback id)`."""
 
     def __init__(self, name: str, secret: bytes) -> None:
         self.name, self._hasher = name, hashlib.blake2b(key=secret, digest_size=12)
-        self.receipts = Space(f"receipts:{name}", Receipt)
+        self.attempts = Space(f"receipts:{name}", Attempt)
         self.holds = Space(f"holds:{name}", Hold)
         self.spans = Space(f"spans:{name}", SentSpans)
         self.requests = Space(f"requests:{name}", Request)

@@ -12,9 +12,9 @@ from otel_feedback.model.filters import text_of
 from otel_feedback.model.limits import MAX_QUERY_S
 from otel_feedback.model.record import Feedback, as_text
 from otel_feedback.store.base import Dialect, Dimension
-from otel_feedback.store.embedded.bags import BAGS, TAG_KEY
-from otel_feedback.store.embedded.codes import UNSET
-from otel_feedback.store.embedded.index import Index
+from otel_feedback.store.embedded.index.codes import UNSET
+from otel_feedback.store.embedded.index.collections import BAGS, TAG_KEY
+from otel_feedback.store.embedded.index.database import Index
 from otel_feedback.store.embedded.reader import Row, SqliteReader
 from otel_feedback.store.sql import check_label_size
 

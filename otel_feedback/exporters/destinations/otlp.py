@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 
 from otel_feedback.exporters.config import OtlpConfig
-from otel_feedback.exporters.exporter import SPANS, Exporter, Item, Mapped, Memo, Reply
+from otel_feedback.exporters.destinations.base import SPANS, Exporter, Item, Mapped, Memo, Reply
 from otel_feedback.model.entry import Entry
 from otel_feedback.otlp.encode import encode_logs
-from otel_feedback.otlp.sender import open_sender
+from otel_feedback.otlp.transports import open_sender
 from otel_feedback.otlp.views import ExportRequest, ResourceItems, ScopeItems, view
 
 _SpanId = view("SpanId", span_id=(2, "bytes"))

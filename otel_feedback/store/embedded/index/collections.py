@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from otel_feedback.model.record import as_text
-from otel_feedback.store.embedded.codes import LARGE, TOKEN_BYTES, CodeBook, Codes, Token, to_codes, token
+from otel_feedback.store.embedded.index.codes import LARGE, TOKEN_BYTES, CodeBook, Codes, Token, to_codes, token
 
 BAGS = ("tags", "metadata")
 MEMBER_COLUMNS = ("kind", "bag", "key", "code")
@@ -23,7 +23,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 class StagedBags:
-    """The members of staged rows' tags, or of their metadata."""
+    """The members of buffered rows' tags, or of their metadata."""
 
     def __init__(self, name: str, book: CodeBook) -> None:
         self._name, self._book = name, book
@@ -46,7 +46,7 @@ class StagedBags:
         return tokens
 
     def columns(self, codes: Codes, slots: Codes, is_latest: NDArray[np.bool_]) -> tuple[Codes, Codes]:
-        """The staged rows' final codes, and the MEMBER_COLUMNS."""
+        """The buffered rows' final codes, and the MEMBER_COLUMNS."""
         codes = np.where(codes < LARGE, codes, slots | LARGE)
         rows, sizes = np.array(self._rows, np.int64), np.array(self._sizes, np.int64)
         bags, is_first = codes[rows], np.zeros(len(rows), bool)

@@ -1,16 +1,20 @@
-"""Work that callers who wait together share, such as one sync for many writes."""
+"""How threads share work: group commit, periodic jobs, and one CPU-heavy batch at a time."""
 
+import logging
 import threading
 import time
+import traceback
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future
 from typing import Generic, TypeVar
+
+from otel_feedback.errors import FeedbackError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Groups(Generic[Item, Result]):
+class GroupCommit(Generic[Item, Result]):
     """It has no thread: a group's first caller waits for the turn, and works for all who have joined by then.
 
     `work` gives a result for each item. If it raises, every caller in the group gets the error.
@@ -41,3 +45,35 @@ class Groups(Generic[Item, Result]):
                 except BaseException as error:
                     done.set_exception(error)
         return done.result()[place]
+
+
+_log = logging.getLogger(__name__)
+_PAUSE_S = 5.0
+
+
+def run_periodically(name: str, work: Callable[[], object], period_s: float, stop: threading.Event) -> threading.Thread:
+    """Call `work` on a thread of its own after each period, until `stop` is set."""
+
+    def run() -> None:
+        while not stop.wait(period_s):
+            try:
+                work()
+            except Exception as error:
+                if not stop.is_set():
+                    _log.warning("%s failed and will be tried again: %s", name, describe(error))
+                stop.wait(_PAUSE_S)
+
+    thread = threading.Thread(target=run, name=name, daemon=True)
+    thread.start()
+    return thread
+
+
+def describe(error: Exception) -> str:
+    """For the log. An unforeseen error's message may quote users, so its traceback stands in."""
+    if isinstance(error, FeedbackError):
+        return str(error)
+    return f"unexpected {type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__))}"
+
+
+BULK_TURN = threading.Lock()
+"""Runs CPU-heavy batches one at a time, so that the writer thread gets the GIL. Wait for nothing while holding it."""

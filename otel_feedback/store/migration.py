@@ -18,26 +18,15 @@ from otel_feedback.store.clickhouse import rows, schema
 from otel_feedback.store.clickhouse.address import Address
 from otel_feedback.store.clickhouse.database import Database, in_batches
 from otel_feedback.store.clickhouse.history import History, decode_entry
+from otel_feedback.store.clickhouse.migration_progress import MigrationProgress, load_progress, save_progress
 from otel_feedback.store.clickhouse.reader import ClickHouseReader
-from otel_feedback.store.clickhouse.reconciler import OWN_SPACE, OWN_TENANT
+from otel_feedback.store.clickhouse.reconciler import OWN_TENANT
 from otel_feedback.store.embedded import EmbeddedStore
 from otel_feedback.store.embedded.lookup import unpack_keys
 from otel_feedback.store.embedded.reader import SqliteReader
 
 BATCH_BYTES = 16 * MIB
 _ROW_BYTES = 1024  # what a row is counted as, beside its last column
-_NOTE = "migration"
-
-
-class _Progress(msgspec.Struct):
-    fingerprint: str
-    places: dict[str, int] = {}  # by table, the last row that is copied
-    finished: bool = False
-
-
-def is_unfinished(db: Database, secret: bytes) -> bool:
-    progress = _load(ClickHouseReader(db, secret, OWN_TENANT))
-    return progress is not None and not progress.finished
 
 
 def migrate(source: EmbeddedStore, address: Address, report: Callable[[int, int], None]) -> dict[str, int]:
@@ -46,10 +35,10 @@ def migrate(source: EmbeddedStore, address: Address, report: Callable[[int, int]
         if schema.prepare(db, source.secret) != source.secret:
             raise ConfigError(f"{address} is in use already; migrate into a new database")
         own, fingerprint = ClickHouseReader(db, source.secret, OWN_TENANT), _fingerprint(snapshot)
-        progress = _load(own) or _Progress(fingerprint)
+        progress = load_progress(own) or MigrationProgress(fingerprint)
         if progress.fingerprint != fingerprint:
             raise ConfigError(f"{source.folder} has changed since it was copied to {address}; use a new database")
-        _save(own, progress)
+        save_progress(own, progress)
         counts = {table: _count(snapshot, table) for table in _TABLES}
         done = sum(_count(snapshot, table, f"rowid <= {place}") for table, place in progress.places.items())
         for table, (columns, copy) in _TABLES.items():
@@ -60,10 +49,10 @@ def migrate(source: EmbeddedStore, address: Address, report: Callable[[int, int]
                 for tenant, found in by_tenant.items():
                     copy(ClickHouseReader(db, source.secret, tenant), found)
                 progress.places[table], done = batch[-1][0], done + len(batch)
-                _save(own, progress)
+                save_progress(own, progress)
                 report(done, sum(counts.values()))
         progress.finished = True
-        _save(own, progress)
+        save_progress(own, progress)
         return counts
 
 
@@ -74,7 +63,7 @@ def _copy_entries(target: ClickHouseReader, found: list[Any]) -> None:
         publications.append(rows.Publication(History.of(target.keys.id(entry.id), entry), seq, changed_ms))
     rows.save_states(target, (publication.history for publication in publications))
     rows.publish(target, publications)
-    rows.save_receipts(target, ((history, history.receipt_at(seq)) for history, seq, _ in publications))
+    rows.save_completions(target, ((history, history.completion_at(seq)) for history, seq, _ in publications))
 
 
 def _copy_chunks(target: ClickHouseReader, found: list[Any]) -> None:
@@ -118,12 +107,3 @@ def _fingerprint(snapshot: SqliteReader) -> str:
         "SELECT count(*), max(rowid) FROM notes",
     )
     return xxh3_64_hexdigest(msgspec.json.encode([snapshot.db.execute(sql).fetchall() for sql in queries]))
-
-
-def _load(own: ClickHouseReader) -> _Progress | None:
-    note = own.notes(OWN_SPACE, [_NOTE]).get(_NOTE)
-    return msgspec.json.decode(note, type=_Progress) if note else None
-
-
-def _save(own: ClickHouseReader, progress: _Progress) -> None:
-    rows.save_notes(own, {OWN_SPACE: {_NOTE: msgspec.json.encode(progress)}})

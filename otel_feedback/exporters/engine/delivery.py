@@ -9,17 +9,17 @@ from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
+from otel_feedback.concurrency import run_periodically
 from otel_feedback.errors import ConfigError, Unavailable
 from otel_feedback.exporters.config import ExporterConfig, MastraConfig, OtlpConfig, PostHogConfig
-from otel_feedback.exporters.exporter import Exporter
-from otel_feedback.exporters.journal import Journal, Superseded
-from otel_feedback.exporters.mastra import MastraExporter
-from otel_feedback.exporters.notes import Notes, Progress, Request
-from otel_feedback.exporters.otlp import OtlpExporter
-from otel_feedback.exporters.posthog import PostHogExporter
-from otel_feedback.exporters.rounds import Rounds
-from otel_feedback.exporters.settling import Updates
-from otel_feedback.periodic import run_periodically
+from otel_feedback.exporters.destinations.base import Exporter
+from otel_feedback.exporters.destinations.mastra import MastraExporter
+from otel_feedback.exporters.destinations.otlp import OtlpExporter
+from otel_feedback.exporters.destinations.posthog import PostHogExporter
+from otel_feedback.exporters.engine.batches import Batches
+from otel_feedback.exporters.engine.journal import Journal, Superseded
+from otel_feedback.exporters.engine.outcomes import Updates
+from otel_feedback.exporters.engine.state import DeliveryState, Progress, Request
 from otel_feedback.service.core import Core
 
 _log = logging.getLogger(__name__)
@@ -33,16 +33,16 @@ class Delivery:
     """All that one server does for one destination."""
 
     def __init__(self, core: Core, name: str, config: ExporterConfig, stop: threading.Event) -> None:
-        self._config, self._stop, self._notes = config, stop, Notes(name, core.store.secret)
+        self._config, self._stop, self._state = config, stop, DeliveryState(name, core.store.secret)
         try:
-            self._exporter = _open(config, core, self._notes)
+            self._exporter = _open(config, core, self._state)
         except ConfigError as error:
             raise ConfigError(f"exporters.{name}: {error}") from None
-        self._journal = Journal(core, config.tenant, self._notes)
-        self._rounds = Rounds(config, self._exporter, self._journal, stop)
+        self._journal = Journal(core, config.tenant, self._state)
+        self._batches = Batches(config, self._exporter, self._journal, stop)
         self._watched: tuple[Progress | None, int] = None, 0
         self._swept_ms = self._journal.now_ms()
-        self._sweep_from = dict.fromkeys(("receipts", "holds"), uuid.uuid4().hex)  # restarts favour no keys
+        self._sweep_from = dict.fromkeys(("attempts", "holds"), uuid.uuid4().hex)  # restarts favour no keys
         # A starting server cannot tell its own former self from a live one, and must not wait for the former.
         self._journal.take_over(config.backfill)
 
@@ -61,19 +61,19 @@ class Delivery:
     def _step(self) -> bool:
         journal = self._journal
         with journal.read() as reader:
-            stored, requests = self._notes.progress(reader), self._notes.requests.page(reader)
+            stored, requests = self._state.progress(reader), self._state.requests.page(reader)
         if stored is None or stored.owner != journal.owner:
             if stored and not self._is_abandoned(stored, bool(requests)):
                 return False
             journal.take_over(self._config.backfill)
-            _log.info("this server now delivers to exporter %s", self._notes.name)
+            _log.info("this server now delivers to exporter %s", self._state.name)
         elif stored.written_ms != journal.progress.written_ms:  # a write that seemed to fail went through
             journal.progress = stored
         if requests:
             self._obey(requests)
         if journal.now_ms() - self._swept_ms >= SWEEP_S * 1000:
             self._sweep()
-        return journal.now_ms() >= journal.progress.retry_at_ms and self._rounds.run()
+        return journal.now_ms() >= journal.progress.retry_at_ms and self._batches.run()
 
     def _is_abandoned(self, progress: Progress, asked: bool) -> bool:
         """An idle owner writes nothing, so it counts as gone only when work has lain untouched for a lease."""
@@ -92,7 +92,7 @@ class Delivery:
         progress, parked = replace(journal.progress, retry_at_ms=0), journal.holds.of["parked"]
         for request in requests.values():
             if request.kind == "replay":
-                for key in parked.keys() & set(map(self._notes.key, request.ids)) if request.ids else parked:
+                for key in parked.keys() & set(map(self._state.key, request.ids)) if request.ids else parked:
                     updates.holds[key] = replace(parked[key], kind="retry", due_ms=1, reason="", replayed=True)
             else:
                 progress = replace(progress, position=0, epoch=progress.epoch + (request.kind == "resend"))
@@ -103,14 +103,14 @@ class Delivery:
         journal, updates, start = self._journal, Updates(), self._sweep_from
         self._swept_ms = journal.now_ms()
         with journal.read() as reader:
-            receipts = self._notes.receipts.page(reader, start["receipts"])
-            holds = self._notes.holds.page(reader, start["holds"])
-            ids = {receipt.id for receipt in receipts.values()} | {hold.id for hold in holds.values()}
+            attempts = self._state.attempts.page(reader, start["attempts"])
+            holds = self._state.holds.page(reader, start["holds"])
+            ids = {attempt.id for attempt in attempts.values()} | {hold.id for hold in holds.values()}
             gone = ids - {entry.id for entry in reader.get(ids).values() if not entry.expired}
-        self._sweep_from = {"receipts": max(receipts, default=""), "holds": max(holds, default="")}
-        for key, receipt in receipts.items():
-            if receipt.id in gone:
-                updates.forget(key, receipt)
+        self._sweep_from = {"attempts": max(attempts, default=""), "holds": max(holds, default="")}
+        for key, attempt in attempts.items():
+            if attempt.id in gone:
+                updates.forget(key, attempt)
         updates.holds = {key: None for key, hold in holds.items() if hold.id in gone}
         if updates:
             journal.save(journal.progress, updates)
@@ -133,9 +133,9 @@ def exporting(core: Core, configs: Mapping[str, ExporterConfig]) -> Iterator[Non
             delivery.close(idle=not thread.is_alive())
 
 
-def _open(config: ExporterConfig, core: Core, notes: Notes) -> Exporter:
+def _open(config: ExporterConfig, core: Core, state: DeliveryState) -> Exporter:
     if isinstance(config, PostHogConfig):
-        return PostHogExporter(config, notes.digest)
+        return PostHogExporter(config, state.digest)
     if isinstance(config, MastraConfig):
         return MastraExporter(config, core.conventions)
     assert isinstance(config, OtlpConfig)

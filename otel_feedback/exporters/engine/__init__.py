@@ -1,0 +1,1 @@
+"""Delivery, written once for all destinations."""

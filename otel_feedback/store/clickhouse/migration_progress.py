@@ -1,0 +1,30 @@
+"""How far a copy from an embedded store has come. Servers refuse the database until it has finished."""
+
+import msgspec
+
+from otel_feedback.store.clickhouse import rows
+from otel_feedback.store.clickhouse.database import Database
+from otel_feedback.store.clickhouse.reader import ClickHouseReader
+from otel_feedback.store.clickhouse.reconciler import OWN_SPACE, OWN_TENANT
+
+_NOTE = "migration"
+
+
+class MigrationProgress(msgspec.Struct):
+    fingerprint: str
+    places: dict[str, int] = {}  # by table, the last row that is copied
+    finished: bool = False
+
+
+def is_unfinished(db: Database, secret: bytes) -> bool:
+    progress = load_progress(ClickHouseReader(db, secret, OWN_TENANT))
+    return progress is not None and not progress.finished
+
+
+def load_progress(own: ClickHouseReader) -> MigrationProgress | None:
+    note = own.notes(OWN_SPACE, [_NOTE]).get(_NOTE)
+    return msgspec.json.decode(note, type=MigrationProgress) if note else None
+
+
+def save_progress(own: ClickHouseReader, progress: MigrationProgress) -> None:
+    rows.save_notes(own, {OWN_SPACE: {_NOTE: msgspec.json.encode(progress)}})
