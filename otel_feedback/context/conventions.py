@@ -12,6 +12,7 @@ from otel_feedback.model.record import ENTITY_TYPES, FIELDS, Context
 from otel_feedback.model.span_attributes import MESSAGE_KEYS, attribute_text, parse_json
 
 MAX_TAG_CHARS = 256
+_PERSON = ("user_id", "organization_id")
 Attributes = Mapping[str, Any]
 _FIELD_OF_JSON_NAME = {field.json_name: field.name for field in FIELDS.values() if field.is_context}
 
@@ -26,6 +27,10 @@ class Lookup:
             for key in keys
         ]
         self.keys = frozenset(key for _, key, _ in self._rows)
+        self.paths: dict[str, set[tuple[str, ...]]] = {}
+        for _, key, path in self._rows:
+            if path:
+                self.paths.setdefault(key, set()).add(path)
         # An application's spans have few distinct sets of keys, so the table is seldom searched.
         self._rows_for = lru_cache(maxsize=1024)(self._select)
 
@@ -41,6 +46,14 @@ class Lookup:
                 if value := _READERS.get(field, attribute_text)(key, raw):
                     found[field] = value
         return found
+
+    def read_all(self, attributes: Attributes, present: frozenset[str]) -> set[tuple[str, str]]:
+        """Every field and text that any of the keys gives."""
+        return {
+            (field, text)
+            for field, key, path in self._rows_for(present)
+            if (text := attribute_text(key, _follow(attributes[key], path)))
+        }
 
 
 class Conventions:
@@ -61,7 +74,12 @@ class Conventions:
         """The attributes that group traces into a conversation. Many libraries have only a session id."""
         self.message_keys = _plain_keys([mapped.get("message_id"), *MESSAGE_KEYS])
         """The attributes by which a message id finds a span, the preferred one first."""
-        people = [key for name in ("user_id", "organization_id") for key in (mapped.get(name), *_CONTEXT[name])]
+        people = [key for name in _PERSON for key in (mapped.get(name), *_CONTEXT[name])]
+        self.people = Lookup(
+            {name: (*(_readings(mapped[name]) if name in mapped else ()), *_CONTEXT[name]) for name in _PERSON}
+        )
+        self.id_paths = self.people.paths
+        """For an attribute that holds JSON or a map, the paths to people inside it. Redaction leaves them alone."""
         self.id_keys = _plain_keys([*people, *self.thread_keys, *self.message_keys])
         """The attributes by which traces are linked and erased, which redaction must leave alone."""
 

@@ -28,7 +28,7 @@ def read_turn(trace: Trace[DetailedSpan], span_id: str | None = None) -> Turn:
     if target.role == "tool":
         return _tool_turn(*_use(trace, target))
     # An outer span has the question as it was asked; the model's prompt may have been built around it.
-    call = target if target.role == MODEL_CALL or target.answer is None else target.answer
+    call = target if target.role == MODEL_CALL else trace.nodes.get(target.answer_id, target)
     inner = list(_ancestry(call))[::-1][target.depth :]
     outer = list(_ancestry(target))[1:]
     asked, answered = _nearest(inner, INPUT), _nearest(inner, OUTPUT)

@@ -21,6 +21,22 @@ _PARENT_FIELDS = {name: f"parent_{name}" for name in _ENTITY_FIELDS}
 _ROOT_FIELDS = {name: f"root_{name}" for name in _ENTITY_FIELDS}
 
 
+class Answer(NamedTuple):
+    """An answer that a trace served."""
+
+    span_id: str
+    start_unix_nano: int
+    context: Context  # as `derive` gives it, without the facts
+
+
+class AnswerNames(NamedTuple):
+    """Every name by which feedback can mean one answer."""
+
+    span_ids: frozenset[str]
+    message_ids: frozenset[str]
+    is_whole_trace: bool  # the trace's id alone means it too
+
+
 class _Lineage(NamedTuple):
     """What a span and its ancestors say, the nearest winning. The dicts are shared: never change one."""
 
@@ -90,6 +106,65 @@ class Trace(Generic[SpanT]):
                 found.update(value if isinstance(value, list) else (value,))
         return found
 
+    def people(self) -> set[tuple[str, str | None]]:
+        """Every user named anywhere, with each organization that is named in the trace, or else with None."""
+        lookup, named = self._conventions.people, set()
+        for node in self.nodes.values():
+            named |= lookup.read_all(node.span.attributes, node.present)
+        for resource in {id(node.span.resource): node.span.resource for node in self.nodes.values()}.values():
+            named |= lookup.read_all(resource, lookup.keys.intersection(resource))
+        organizations = [text for field, text in named if field == "organization_id"]
+        return {(text, other) for field, text in named if field == "user_id" for other in organizations or [None]}
+
+    def answers(self) -> list[Answer]:
+        """One for each marked message, else one for the trace. None where no agent or model took part."""
+        marked = [node for node in self._marked if node.answer_id or node.role in ("agent", MODEL_CALL)]
+        target = self._default_target
+        if not marked and target and any(node.role in ("agent", MODEL_CALL) for node in self.nodes.values()):
+            marked = [target]
+        return [Answer(node.span.span_id, node.span.start_unix_nano, self._context(node)) for node in marked]
+
+    def names(self, span_id: str | None = None, message_id: str | None = None) -> AnswerNames | None:
+        """All the names of the answer that `derive` takes this target for. None while it has not arrived."""
+        node = self.target(span_id, message_id)
+        if node is None:
+            return None
+        names = self._names.get(node) or AnswerNames(frozenset((node.span.span_id,)), frozenset(), False)
+        return names if span_id or message_id or names.is_whole_trace else AnswerNames(frozenset(), frozenset(), True)
+
+    @cached_property
+    def _marked(self) -> list[Node]:
+        marked = (node for node in self._carriers.values() if MESSAGE_ID in node.present)
+        by_text = {self._carriers.get(attribute_text("", node.span.attributes[MESSAGE_ID]) or "") for node in marked}
+        return sorted(filter(None, by_text), key=lambda node: (-node.depth, node.finish))
+
+    @cached_property
+    def _names(self) -> dict[Node, AnswerNames]:
+        target, owner = self._default_target, {}
+        for head in [*self._marked, *filter(None, [target])]:
+            call = self.nodes.get(head.answer_id, head)
+            members, above = [head], head.parent
+            if call not in owner:
+                members += [call, self._lineage(call).outermost or head]
+            while above and above.role in (PLAIN, *_RUNS) and above.answer_id == call.span.span_id:
+                if self._sole_messages.get(above) == "" or above in owner:
+                    break
+                members.append(above)
+                above = above.parent
+            for member in members:
+                owner.setdefault(member, owner.get(head, head))
+        groups: dict[Node, tuple[set[Node], set[str]]] = {}
+        for member, head in owner.items():
+            groups.setdefault(head, (set(), set()))[0].add(member)
+        for text, node in self._carriers.items():
+            groups.setdefault(owner.get(node, node), ({node}, set()))[1].add(text)
+        names = {}
+        for nodes, texts in groups.values():
+            whole = target in nodes and any(_is_entry(node.span) for node in nodes)
+            shared = AnswerNames(frozenset(node.span.span_id for node in nodes), frozenset(texts), whole)
+            names.update(dict.fromkeys(nodes, shared))
+        return names
+
     @cached_property
     def _default_target(self) -> Node | None:
         """The root, unless it only wraps an agent or a workflow."""
@@ -130,9 +205,9 @@ class Trace(Generic[SpanT]):
         return sole
 
     def _context(self, node: Node) -> Context:
-        if MESSAGE_ID in node.present and node.answer and not self._lineage(node).entity:
+        if MESSAGE_ID in node.present and node.answer_id and not self._lineage(node).entity:
             # A streaming route marks its own span before the agent starts; the message is still the agent's.
-            node = self._lineage(node.answer).outermost or node
+            node = self._lineage(self.nodes[node.answer_id]).outermost or node
         context, lineage = self._own_context(node).copy(), self._lineage(node)
         if node.parent and self._lineage(node.parent).entity:
             _copy_entity(self._own_context(node.parent), _PARENT_FIELDS, context)
@@ -149,8 +224,8 @@ class Trace(Generic[SpanT]):
         lineage = self._lineage(node)
         from_resource, mapped = self._resource(node.span)
         context = self._own_contexts[node] = {**from_resource, **lineage.built_in, **lineage.entity}
-        if node.answer:
-            below = self._lineage(node.answer)
+        if node.answer_id:
+            below = self._lineage(self.nodes[node.answer_id])
             mapped = {**mapped, **below.mapped}
             if "message_id" in below.built_in:
                 context.setdefault("message_id", below.built_in["message_id"])

@@ -12,7 +12,7 @@ _NOT_THE_ANSWER = frozenset((ASIDE, "tool", "scorer", "memory"))
 class Node:
     """A span and its place. `present` is its attribute keys that the conventions know."""
 
-    __slots__ = ("answer", "answer_rank", "depth", "finish", "parent", "present", "role", "span")
+    __slots__ = ("answer_id", "answer_rank", "depth", "finish", "parent", "present", "role", "span")
 
     def __init__(self, span: Span, keys: frozenset[str]) -> None:
         attributes = span.attributes
@@ -23,7 +23,8 @@ class Node:
         self.finish = (span.end_unix_nano or 2**64, span.start_unix_nano, span.span_id)
         self.parent: Node | None = None
         self.depth = -1
-        self.answer: Node | None = None  # the model call below it that gave its answer
+        # The model call below it that gave its answer. Nodes point only upwards, so a trace is freed at once.
+        self.answer_id = ""
         self.answer_rank: tuple[object, ...] = ()
 
 
@@ -61,12 +62,12 @@ def _place(node: Node, placed: dict[str, Node]) -> None:
 
 def _offer_answer(node: Node) -> None:
     """The answer is the last model call to end. A tool's, guard's or judge's is the last resort."""
-    parent, answer, rank = node.parent, node.answer, node.answer_rank
+    parent, answer, rank = node.parent, node.answer_id, node.answer_rank
     if node.role == MODEL_CALL:
         # A call inside a call is the same one, recorded by a second library, unless a tool made it.
-        node.answer = answer if answer and rank[0] else None
-        answer, rank = node.answer or node, (True, node.finish)
+        node.answer_id = answer if rank and rank[0] else ""
+        answer, rank = node.answer_id or node.span.span_id, (True, node.finish)
     elif answer and node.role in _NOT_THE_ANSWER:
         rank = (False, rank[1])
     if parent and answer and rank > parent.answer_rank:
-        parent.answer, parent.answer_rank = answer, rank
+        parent.answer_id, parent.answer_rank = answer, rank
