@@ -105,7 +105,6 @@ def _app_metadata(camel: str, snake: str) -> tuple[Key, ...]:
         f"ai.settings.context.{camel}",
         f"ai.telemetry.metadata.{camel}",
         f"langsmith.metadata.{snake}",
-        ("metadata", snake),
     )
 
 
@@ -117,7 +116,13 @@ RESPONSE_MODEL: tuple[Key, ...] = (
 )
 RESPONSE_ID: tuple[Key, ...] = ("gen_ai.response.id", "ai.response.id", ("output.value", "id"))
 CONTEXT: dict[str, tuple[Key, ...]] = {
-    "user_id": ("enduser.id", "langfuse.user.id", "llm.user", *_app_metadata("userId", "user_id")),
+    "user_id": (
+        "enduser.id",
+        "langfuse.user.id",
+        "llm.user",
+        *_app_metadata("userId", "user_id"),
+        ("metadata", "user_id"),
+    ),
     "session_id": ("langfuse.session.id", *_app_metadata("sessionId", "session_id")),
     "thread_id": _app_metadata("threadId", "thread_id"),
     "organization_id": ("mastra.metadata.organizationId",),
