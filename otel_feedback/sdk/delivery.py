@@ -4,13 +4,14 @@ import atexit
 import os
 import sys
 import threading
+import time
 
 from otel_feedback.otlp.destination import Destination
 from otel_feedback.otlp.transports import open_sender
+from otel_feedback.sdk import sigterm
 from otel_feedback.sdk.outbox import Outbox
 
 EXIT_TIMEOUT_S = 5.0
-_FORK_WAIT_S = 1.0
 
 _open: set["Delivery"] = set()
 _forking = threading.local()
@@ -39,6 +40,7 @@ class Delivery:
 
     def _start(self, outbox: Outbox) -> None:
         outbox.start()
+        sigterm.run_before_dying(_flush_all)
         if util := sys.modules.get("multiprocessing.util"):  # its workers exit without running atexit
             util.Finalize(None, self.close, exitpriority=0)
 
@@ -49,15 +51,29 @@ class Delivery:
         return outbox is None or outbox.close(timeout_s)
 
 
+def _own_outboxes() -> list[Outbox]:
+    return [outbox for delivery in list(_open) if (outbox := delivery._outboxes.get(os.getpid()))]
+
+
+def _flush_all() -> None:
+    """Closes nothing, since a process may outlive its SIGTERM."""
+    deadline = time.monotonic() + EXIT_TIMEOUT_S
+    for outbox in _own_outboxes():
+        outbox.flush(deadline - time.monotonic())
+        outbox.log_unsent(outbox.stats.queued)
+
+
 def _pause_sending() -> None:
-    """A fork in the middle of a request would copy the resolver's or gRPC's locks while they are held."""
-    outboxes = filter(None, [delivery._outboxes.get(os.getpid()) for delivery in list(_open)])
-    _forking.locks = [outbox.sending for outbox in outboxes if outbox.sending.acquire(timeout=_FORK_WAIT_S)]
+    """A fork at the start of a request could copy the resolver's or gRPC's locks while they are held.
+
+    A request that has gone on for longer is only waiting for the network, and is not waited for.
+    """
+    _forking.paused = [outbox for outbox in _own_outboxes() if outbox.pause()]
 
 
 def _resume_sending() -> None:
-    for lock in _forking.locks:
-        lock.release()
+    for outbox in _forking.paused:
+        outbox.resume()
 
 
 if hasattr(os, "register_at_fork"):

@@ -4,26 +4,22 @@ import logging
 import math
 import threading
 import time
-from collections import deque
-from itertools import islice
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from opentelemetry import context as otel_context
 
 from otel_feedback.model.entry import Entry
-from otel_feedback.model.limits import MIB
 from otel_feedback.otlp.destination import Destination
 from otel_feedback.otlp.encode import encode_logs
 from otel_feedback.otlp.sender import Outcome, Sender
 from otel_feedback.otlp.transports import open_sender
-from otel_feedback.retry import backoff_s
+from otel_feedback.sdk.backlog import Backlog, Queued
 
 log = logging.getLogger("otel_feedback")
 
-MAX_QUEUE_BYTES = 64 * MIB
-_BATCH_RECORDS, _BATCH_BYTES = 512, 1 * MIB
 _LINGER_S = 0.05
-_FIRST_RETRY_S, _LONGEST_RETRY_S = 0.25, 5.0
+_FORK_WAIT_S = 0.05
 _LOG_EVERY_S = 30.0
 
 
@@ -36,19 +32,27 @@ class DeliveryStats(NamedTuple):
     dropped: int  # because the queue was full, or shut down
 
 
+@dataclass(eq=False)
+class _Flush:
+    """Waits for the records numbered below `before`, of which `left` are still queued."""
+
+    before: int
+    left: int
+
+
 class Outbox:
-    """Belongs to one process. Thread-safe; a record stays queued until its request is answered."""
+    """Belongs to one process. Thread-safe; a record stays queued until it is acknowledged or refused."""
 
     def __init__(self, destination: Destination, max_records: int, sender: Sender | None = None) -> None:
-        self.sending = threading.Lock()
-        self._destination, self._max_records, self._sender = destination, max_records, sender
+        self._destination, self._sender = destination, sender
+        self._sending, self._sending_since = threading.Lock(), 0.0
         self._changed = threading.Condition()  # guards everything below
-        self._queue: deque[tuple[Entry, int]] = deque()
-        self._queued_bytes = self._acknowledged = self._refused = self._dropped = 0
+        self._backlog = Backlog(max_records)
+        self._acknowledged = self._refused = self._dropped = 0
         self._drops_logged, self._drops_logged_at = 0, -math.inf
         self._losses_reported = 0
         self._unflushed = threading.local()  # `losses`: the count when this thread last began to add
-        self._flushers = 0
+        self._flushes: list[_Flush] = []
         self._closed = False
         self._fault = ""
 
@@ -58,56 +62,59 @@ class Outbox:
     @property
     def stats(self) -> DeliveryStats:
         with self._changed:
-            return DeliveryStats(len(self._queue), self._acknowledged, self._refused, self._dropped)
+            return DeliveryStats(len(self._backlog), self._acknowledged, self._refused, self._dropped)
 
     def put(self, entry: Entry, size_bytes: int) -> None:
         with self._changed:
             self._unflushed.__dict__.setdefault("losses", self._refused + self._dropped)
-            room = len(self._queue) < self._max_records and self._queued_bytes < MAX_QUEUE_BYTES
-            if room and not self._closed:
-                self._queue.append((entry, size_bytes))
-                self._queued_bytes += size_bytes
-                if len(self._queue) == 1:
-                    self._changed.notify_all()
+            if not self._backlog.has_new:
+                self._changed.notify_all()
+            while not self._backlog.add(entry, size_bytes):
+                self._dropped += 1
+                if not (evicted := self._backlog.evict()):
+                    break
+                self._count_off([evicted])
+            else:
                 return
-            self._dropped += 1
         self._log_drops(_LOG_EVERY_S)
 
     def flush(self, timeout_s: float) -> bool:
         with self._changed:
             # Another thread's flush must not use up the news of a loss that may be this thread's.
             reported = min(self._losses_reported, self._unflushed.__dict__.pop("losses", math.inf))
-            goal = self._acknowledged + self._refused + len(self._queue)
-            self._flushers += 1
+            flush = _Flush(self._backlog.added, len(self._backlog))
+            self._flushes.append(flush)
             self._changed.notify_all()
             try:
-                self._changed.wait_for(
-                    lambda: self._closed or self._acknowledged + self._refused >= goal,
-                    min(timeout_s, threading.TIMEOUT_MAX),
-                )
+                self._changed.wait_for(lambda: self._closed or not flush.left, min(timeout_s, threading.TIMEOUT_MAX))
             finally:
-                self._flushers -= 1
+                self._flushes.remove(flush)
             self._losses_reported = losses = self._refused + self._dropped
-            delivered = self._acknowledged + self._refused >= goal and losses == reported
         self._log_drops(0)
-        return delivered
+        return not flush.left and losses == reported
 
     def close(self, timeout_s: float) -> bool:
         delivered = self.flush(timeout_s)
         with self._changed:
-            self._closed, left = True, len(self._queue)
+            self._closed, left = True, len(self._backlog)
             self._dropped += left
             self._drops_logged += left
-            self._queue.clear()
+            self._backlog = Backlog(max_records=0)
             self._changed.notify_all()
-        if left:
-            log.error(
-                "%d feedback records were not acknowledged by %s before shutdown: %s",
-                left,
-                self._destination,
-                self._fault or "no answer",
-            )
+        self.log_unsent(left)
         return delivered and not left
+
+    def log_unsent(self, count: int) -> None:
+        if count:
+            message = "%d feedback records were not acknowledged by %s before shutdown: %s"
+            log.error(message, count, self._destination, self._fault or "no answer")
+
+    def pause(self) -> bool:
+        """Start no request until `resume`. False if one is under way, and does not end soon after its start."""
+        return self._sending.acquire(timeout=max(0.0, self._sending_since + _FORK_WAIT_S - time.monotonic()))
+
+    def resume(self) -> None:
+        self._sending.release()
 
     def _log_drops(self, interval_s: float) -> None:
         with self._changed:
@@ -121,55 +128,48 @@ class Outbox:
     def _run(self) -> None:
         # Instrumented HTTP and gRPC clients would otherwise trace each delivery.
         otel_context.attach(otel_context.set_value(otel_context._SUPPRESS_INSTRUMENTATION_KEY, True))
-        failures, most, warned_at = 0, _BATCH_RECORDS, -math.inf
-        while batch := self._next_batch(most):
+        warned_at = -math.inf
+        while batch := self._next_batch():
             outcome = self._send(batch)
-            if outcome.status == "retryable":
-                failures, self._fault = failures + 1, outcome.message
+            if outcome.status in ("retryable", "unauthorized"):  # a key may be refused while it is being rotated
+                self._fault = outcome.message
                 if time.monotonic() - warned_at > _LOG_EVERY_S:
                     warned_at = time.monotonic()
-                    log.warning("feedback is waiting for %s: %s", self._destination, outcome.message)
-                self._pause(failures, outcome.retry_after_s)
+                    level = logging.WARNING if outcome.status == "retryable" else logging.ERROR
+                    log.log(level, "feedback is waiting for %s: %s", self._destination, outcome.message)
+                with self._changed:
+                    self._backlog.retry(outcome)
             elif outcome.status == "too_large" and len(batch) > 1:
-                most = len(batch) // 2
+                with self._changed:
+                    self._backlog.shrink()
             else:
-                failures, self._fault = 0, ""
-                most = min(_BATCH_RECORDS, most + most // 8 + 1)
+                self._fault = ""
                 self._settle(len(batch), outcome)
             self._log_drops(_LOG_EVERY_S)
         if self._sender:
             self._sender.close()
 
-    def _next_batch(self, most: int) -> list[Entry]:
-        """The oldest records, once there are any. Empty when closed."""
+    def _next_batch(self) -> list[Entry]:
+        """The next records to send, once any are due. Empty when closed."""
         with self._changed:
-            if not self._queue:
-                self._changed.wait_for(lambda: self._queue or self._closed)
-                self._changed.wait_for(lambda: self._flushers or self._closed, _LINGER_S)
-            batch: list[Entry] = []
-            room = _BATCH_BYTES
-            for entry, size_bytes in islice(self._queue, most):
-                room -= size_bytes
-                if batch and room < 0:
+            while not self._closed:
+                wait_s = self._backlog.wait_s(hurry=bool(self._flushes))
+                if wait_s is not None and wait_s <= 0:
                     break
-                batch.append(entry)
-            return batch
+                self._changed.wait(wait_s)
+                if wait_s is None and self._backlog.has_new:
+                    self._changed.wait_for(lambda: self._flushes or self._closed, _LINGER_S)
+            return self._backlog.take()
 
     def _send(self, batch: list[Entry]) -> Outcome:
         try:
-            with self.sending:
+            request = encode_logs(batch)
+            self._sending_since = time.monotonic()
+            with self._sending:
                 self._sender = self._sender or open_sender(self._destination)
-                return self._sender.send("logs", encode_logs(batch))
+                return self._sender.send("logs", request)
         except Exception as error:  # If this thread died, all later feedback would wait for ever.
             return Outcome("retryable", f"sending failed with {type(error).__name__}")
-
-    def _pause(self, failures: int, retry_after_s: float | None) -> None:
-        """A flush cuts our own back-off short, but never the wait that the receiver asked for."""
-        shortest = backoff_s(1, retry_after_s, first_s=_FIRST_RETRY_S)
-        longest = backoff_s(failures, retry_after_s, first_s=_FIRST_RETRY_S, longest_s=_LONGEST_RETRY_S)
-        with self._changed:
-            self._changed.wait_for(lambda: self._closed, shortest)
-            self._changed.wait_for(lambda: self._closed or self._flushers, longest - shortest)
 
     def _settle(self, count: int, outcome: Outcome) -> None:
         refused = min(count, outcome.rejected) if outcome.status in ("accepted", "partial") else count
@@ -179,7 +179,11 @@ class Outbox:
             log.warning("%s took the feedback with a warning: %s", self._destination, outcome.message)
         with self._changed:
             if not self._closed:
-                self._queued_bytes -= sum(self._queue.popleft()[1] for _ in range(count))
                 self._acknowledged += count - refused
                 self._refused += refused
-                self._changed.notify_all()
+                self._count_off(self._backlog.finish())
+
+    def _count_off(self, records: list[Queued]) -> None:
+        for flush in self._flushes:
+            flush.left -= sum(record.number < flush.before for record in records)
+        self._changed.notify_all()
