@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from otel_feedback.otlp.spans import split_traces
-from otel_feedback.service.core import Core
+from otel_feedback.service.opening import open_core
 from otel_feedback.service.privacy import retention
 from otel_feedback.service.privacy.policy import Retention
 from otel_feedback.store.clickhouse import schema
@@ -223,7 +223,7 @@ def report_pruning(store: ClickHouseStore, end_ms: int) -> None:
 
     before, began = stored(), time.perf_counter()
     ages = Retention(unrated_traces=f"{DAYS - PRUNED_DAYS}d")
-    retention.prune(Core(store, now_ns=lambda: end_ms * 10**6, retention=ages), TENANT)
+    retention.prune(open_core(store, now_ns=lambda: end_ms * 10**6, retention=ages), TENANT)
     seconds, pruned = time.perf_counter() - began, before - stored()
     print(f"\nRetention pruned {pruned:,} traces in {seconds:.0f} s: {pruned / seconds:,.0f}/s")
 

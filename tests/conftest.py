@@ -7,7 +7,7 @@ import numpy  # noqa: F401  (Hypothesis trips over a NumPy that the store's thre
 import pytest
 from hypothesis import HealthCheck, settings
 
-from otel_feedback.service.core import Core
+from otel_feedback.service.opening import open_core
 from otel_feedback.store.opening import open_store
 from tests.support.clickhouse import ONE_SERVER, ClickHouse
 from tests.support.collector import start_collector  # noqa: F401
@@ -77,5 +77,5 @@ def api(new_api):
 def core(new_store_url, tmp_path):
     """The service in this process."""
     store = open_store(new_store_url(), tmp_path / "data")
-    yield Core(store)
+    yield open_core(store)
     store.close()

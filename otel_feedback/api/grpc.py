@@ -17,9 +17,9 @@ from otel_feedback.edge.context import Edge
 from otel_feedback.edge.grpc import CallContext, run_call
 from otel_feedback.errors import InvalidInput, NotFound
 from otel_feedback.model import requests
-from otel_feedback.model.filters import parse_filter
 from otel_feedback.model.parsing import convert
 from otel_feedback.service.core import Core
+from otel_feedback.service.filters import read_filter
 from otel_feedback.service.privacy import deletes
 from otel_feedback.service.query import listing
 from otel_feedback.service.write import api_writes
@@ -30,9 +30,9 @@ _POLL_S = 0.2  # the feed is polled because, on a shared store, another server m
 _WATCHED_AT_ONCE = 200
 
 
-def _create(core: Core, tenant: str, request: pb.CreateFeedbackRequest) -> pb.CreateFeedbackResponse:
+def _create(core: Core, caller: Caller, request: pb.CreateFeedbackRequest) -> pb.CreateFeedbackResponse:
     fields = {"feedback": to_fields(request.feedback), "contextMode": enum_text(request, "context_mode")}
-    written = api_writes.create(core, tenant, convert(fields, requests.WriteRequest)).data
+    written = api_writes.create(core, caller.tenant, convert(fields, requests.WriteRequest)).data
     timestamp = Timestamp()
     timestamp.FromDatetime(datetime.fromisoformat(written.timestamp))
     return pb.CreateFeedbackResponse(
@@ -40,17 +40,22 @@ def _create(core: Core, tenant: str, request: pb.CreateFeedbackRequest) -> pb.Cr
     )
 
 
-def _get(core: Core, tenant: str, request: pb.GetFeedbackRequest) -> pb.GetFeedbackResponse:
-    if (record := listing.get(core, tenant, request.feedback_id)) is None:
+def _get(core: Core, caller: Caller, request: pb.GetFeedbackRequest) -> pb.GetFeedbackResponse:
+    if (record := listing.get(core, caller.tenant, request.feedback_id)) is None:
         raise NotFound("no feedback has that id")
     return pb.GetFeedbackResponse(feedback=to_message(record))
 
 
-def _list(core: Core, tenant: str, request: pb.ListFeedbackRequest) -> pb.ListFeedbackResponse:
+def _list(core: Core, caller: Caller, request: pb.ListFeedbackRequest) -> pb.ListFeedbackResponse:
     paging = {"page": request.page, "direction": "ASC" if request.oldest_first else "DESC"}
     if request.HasField("per_page"):
         paging["perPage"] = request.per_page
-    page = listing.page(core, tenant, parse_filter(plain(request.filters)), convert(paging, requests.PageRequest))
+    page = listing.page(
+        core,
+        caller.tenant,
+        read_filter(core, caller.tenant, plain(request.filters)),
+        convert(paging, requests.PageRequest),
+    )
     return pb.ListFeedbackResponse(
         feedback=map(to_message, page.feedback),
         total=page.pagination.total,
@@ -59,15 +64,17 @@ def _list(core: Core, tenant: str, request: pb.ListFeedbackRequest) -> pb.ListFe
     )
 
 
-def _review(core: Core, tenant: str, request: pb.ReviewFeedbackRequest) -> pb.ReviewFeedbackResponse:
-    status = convert({"reviewStatus": enum_text(request, "review_status")}, requests.ReviewRequest).review_status
-    return pb.ReviewFeedbackResponse(feedback=to_message(api_writes.review(core, tenant, request.feedback_id, status)))
+def _review(core: Core, caller: Caller, request: pb.ReviewFeedbackRequest) -> pb.ReviewFeedbackResponse:
+    fields = {"reviewStatus": enum_text(request, "review_status"), "revision": request.revision or None}
+    mark = convert(fields, requests.ReviewRequest)
+    record = api_writes.review(core, caller.tenant, request.feedback_id, mark, caller.name)
+    return pb.ReviewFeedbackResponse(feedback=to_message(record))
 
 
-def _delete(core: Core, tenant: str, request: pb.DeleteFeedbackRequest) -> pb.DeleteFeedbackResponse:
+def _delete(core: Core, caller: Caller, request: pb.DeleteFeedbackRequest) -> pb.DeleteFeedbackResponse:
     fields = {field.json_name: value for field, value in request.ListFields()}
     fields["feedbackIds"] = list(request.feedback_ids)
-    deletes.delete_feedback(core, tenant, convert(fields, requests.DeleteRequest))
+    deletes.delete_feedback(core, caller.tenant, convert(fields, requests.DeleteRequest))
     return pb.DeleteFeedbackResponse()
 
 
@@ -75,7 +82,7 @@ def _changes(
     core: Core, request: pb.WatchFeedbackRequest, cursor: int | None, caller: Caller
 ) -> tuple[list[pb.WatchFeedbackResponse], bool, int]:
     """The next messages of a watch, whether more follow at once, and the cursor to go on from."""
-    conditions = parse_filter(plain(request.filters))
+    conditions = read_filter(core, caller.tenant, plain(request.filters))
     if cursor is None:
         now = listing.delta(core, caller.tenant, (), requests.DeltaRequest()).delta_cursor
         cursor = min(listing.read_cursor(request.after or now), int(now))
@@ -90,7 +97,7 @@ def _changes(
     return messages, has_more, cursor
 
 
-_UNARY: dict[str, tuple[Scope, Callable[[Core, str, Any], Any]]] = {
+_UNARY: dict[str, tuple[Scope, Callable[[Core, Caller, Any], Any]]] = {
     "CreateFeedback": ("write", _create),
     "GetFeedback": ("read", _get),
     "ListFeedback": ("read", _list),
@@ -107,13 +114,13 @@ def add_feedback_service(server: grpc.aio.Server, edge: Edge, stopping: asyncio.
     return str(_SERVICE.full_name)
 
 
-def _unary(edge: Edge, name: str, scope: Scope, work: Callable[[Core, str, Any], Any]) -> Any:
+def _unary(edge: Edge, name: str, scope: Scope, work: Callable[[Core, Caller, Any], Any]) -> Any:
     kind = getattr(pb, _SERVICE.methods_by_name[name].input_type.name)
 
     # A request stays bytes until its caller is known and a worker thread reads it.
     async def serve(body: bytes, context: CallContext) -> bytes:
         def answer(caller: Caller) -> bytes:
-            return bytes(work(edge.core, caller.tenant, _parse(kind, body)).SerializeToString())
+            return bytes(work(edge.core, caller, _parse(kind, body)).SerializeToString())
 
         return await run_call(edge, context, scope, answer, len(body))
 

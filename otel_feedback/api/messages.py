@@ -40,7 +40,7 @@ def to_fields(message: pb.Feedback) -> dict[str, Any]:
                 value = value.ToDatetime(UTC)
             except (ValueError, OverflowError):
                 raise InvalidInput("not a valid time", f"feedback.{name}") from None
-        fields[name] = list(value) if name == "tags" else plain(value)
+        fields[name] = list(value) if field.is_repeated else plain(value)
     return fields
 
 

@@ -16,11 +16,13 @@ from otel_feedback.edge.context import Edge, reportable
 from otel_feedback.edge.gate import Gate
 from otel_feedback.edge.http import authorize, error_headers, read_body
 from otel_feedback.errors import FeedbackError, InvalidInput, Unavailable
+from otel_feedback.model.filters import Filter
 from otel_feedback.model.limits import MIB
 from otel_feedback.model.parsing import decode_json
 from otel_feedback.model.record import Feedback, to_json_object
 from otel_feedback.model.responses import Failure, Issue
 from otel_feedback.service.core import Core
+from otel_feedback.service.filters import read_filter
 
 PREFIX = "/api/observability"
 HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
@@ -43,6 +45,10 @@ class Call:
     path: Mapping[str, str]
     query: dict[str, Any]
     body: Any
+
+    def conditions(self) -> Filter:
+        """What is left of the query, read as filters."""
+        return read_filter(self.core, self.tenant, self.query)
 
     @property
     def tenant(self) -> str:

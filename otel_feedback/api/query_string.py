@@ -8,10 +8,9 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from otel_feedback.errors import InvalidInput
+from otel_feedback.model.filters import LIST_FILTERS, OBJECT_FILTERS
 
 _NESTED = re.compile(r"(\w+)(?:\[(.*)\]|\.(.+))", re.S)
-_LISTS = frozenset({"feedbackType", "tags", "label", "metadataKey", "unset"})
-_OBJECTS = frozenset({"timestamp", "value", "metadata"})
 
 
 def parse_query(query: bytes, known: Mapping[str, Any]) -> dict[str, Any]:
@@ -20,16 +19,16 @@ def parse_query(query: bytes, known: Mapping[str, Any]) -> dict[str, Any]:
     for full_name, text in parse_qsl(query.decode(errors="replace"), keep_blank_values=True) if query else ():
         nested = _NESTED.fullmatch(full_name)
         name, key = (nested[1], nested[2] or nested[3]) if nested else (full_name, None)
-        if name not in known or (nested and name not in _LISTS | _OBJECTS):
+        if name not in known or (nested and name not in LIST_FILTERS | OBJECT_FILTERS):
             raise InvalidInput(f"unknown parameter; this route takes {', '.join(sorted(known)) or 'none'}", full_name)
-        if name in _LISTS:
+        if name in LIST_FILTERS:
             items = _json(text, "[")
             parameters.setdefault(name, []).extend(items if isinstance(items, list) else [text])
             continue
         parent = parameters.setdefault(name, {}) if key else parameters
         if not isinstance(parent, dict) or (key or name) in parent:
             raise InvalidInput("this parameter takes one value", full_name)
-        parent[key or name] = _json(text, "{") if name in _OBJECTS and not key else text
+        parent[key or name] = _json(text, "{") if name in OBJECT_FILTERS and not key else text
     return parameters
 
 

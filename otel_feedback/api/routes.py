@@ -13,7 +13,7 @@ from otel_feedback.api.transfer import TRANSFER_OPERATIONS
 from otel_feedback.context.span_view import describe_spans
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model import requests, responses
-from otel_feedback.model.filters import FILTER_TYPES, parse_filter
+from otel_feedback.model.filters import FILTER_TYPES
 from otel_feedback.model.ids import normal_trace_id
 from otel_feedback.model.parsing import convert
 from otel_feedback.model.record import Feedback
@@ -61,7 +61,7 @@ def _list(call: Call) -> Any:
     for name in given:
         if name not in kind.__struct_encode_fields__:
             raise InvalidInput(f"{name} does not apply in {mode} mode", name)
-    return read(call.core, call.tenant, parse_filter(call.query), convert(given, kind, strict=False))
+    return read(call.core, call.tenant, call.conditions(), convert(given, kind, strict=False))
 
 
 def _trace(call: Call) -> dict[str, Any]:
@@ -73,7 +73,7 @@ def _trace(call: Call) -> dict[str, Any]:
 
 
 def _discover(dimension: str, key: str, call: Call) -> dict[str, list[str]]:
-    return {key: discovery.values(call.core, call.tenant, dimension, parse_filter(call.query))}
+    return {key: discovery.values(call.core, call.tenant, dimension, call.conditions())}
 
 
 def _analytics(name: str, summary: str, function: Any, body: Any, response: Any) -> Operation:
@@ -110,7 +110,7 @@ OPERATIONS = [
     ),
     Operation(
         "PATCH", f"{_BY_ID}/review-status", "review", "Set the review status",
-        lambda call: api_writes.review(call.core, call.tenant, call.path["feedbackId"], call.body.review_status),
+        lambda call: api_writes.review(call.core, call.tenant, call.path["feedbackId"], call.body, call.caller.name),
         Feedback, requests.ReviewRequest,
     ),
     Operation(
@@ -136,7 +136,7 @@ OPERATIONS = [
     ),
     Operation(
         "GET", "/discovery/feedback-types", "read", "Each pair of type and source, with its count and scale",
-        lambda call: {"types": discovery.types(call.core, call.tenant, parse_filter(call.query))},
+        lambda call: {"types": discovery.types(call.core, call.tenant, call.conditions())},
         dict[str, list[discovery.TypeSummary]], query=FILTER_TYPES,
     ),
     Operation("GET", "/capabilities", "read", "What this server supports", lambda _: _CAPABILITIES, dict[str, Any]),

@@ -6,7 +6,7 @@ from starlette.responses import StreamingResponse
 
 from otel_feedback.api.operation import HEADERS, Call, Operation
 from otel_feedback.edge.context import reportable
-from otel_feedback.model.filters import FILTER_TYPES, parse_filter
+from otel_feedback.model.filters import FILTER_TYPES
 from otel_feedback.model.parsing import convert
 from otel_feedback.model.requests import Request
 from otel_feedback.model.transfer import ExportFormat, Imported, ImportRequest, Rehydrated, RehydrateRequest
@@ -29,7 +29,7 @@ class _ExportRequest(Request):
 def _export(call: Call) -> StreamingResponse:
     options = {name: call.query.pop(name) for name in _EXPORT_OPTIONS if name in call.query}
     request = convert(options, _ExportRequest, strict=False)
-    pieces = export(call.core, call.tenant, parse_filter(call.query), request.format, request.deletions)
+    pieces = export(call.core, call.tenant, call.conditions(), request.format, request.deletions)
     media_type, name = _FILES[request.format]
     headers = HEADERS | {"content-disposition": f'attachment; filename="{name}"'}
     # The first piece is read here, while a failure can still have a status.

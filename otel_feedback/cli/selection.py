@@ -1,17 +1,14 @@
 """The options that choose feedback, and how typed values are read."""
 
-import re
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from typer import Option
 
 from otel_feedback.cli.connection import options_for
 from otel_feedback.errors import InvalidInput
-
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-_LISTS = ("feedbackType", "tags", "label", "metadataKey", "unset")
+from otel_feedback.model.times import read_age
 
 
 def _filter(flag: str, metavar: str, text: str) -> Any:
@@ -27,12 +24,15 @@ def read_filters(
     author: Annotated[str | None, _filter("--author", "ID", "By this author.")] = None,
     trace: Annotated[str | None, _filter("--trace", "ID", "On this trace.")] = None,
     tags: Annotated[list[str] | None, _filter("--tag", "TAG", "With this tag; repeat for all of several.")] = None,
-    search: Annotated[str | None, _filter("--search", "TEXT", "Whose comment holds this text.")] = None,
+    search: Annotated[str | None, _filter("--search", "TEXT", "Whose comment or text value holds this.")] = None,
+    negative: Annotated[bool, _filter("--negative", "", "Below the middle of its scale.")] = False,
     low: Annotated[float | None, _filter("--min", "NUMBER", "With at least this value.")] = None,
     high: Annotated[float | None, _filter("--max", "NUMBER", "With at most this value.")] = None,
     where: Annotated[
         list[str] | None,
-        _filter("--where", "NAME=VALUE", "Any other filter, such as model=gpt-5 or metadata.plan=pro."),
+        _filter(
+            "--where", "NAME=VALUE", "Any other filter, such as model=gpt-5, metadata.plan=pro or durationMs.min=5000."
+        ),
     ] = None,
 ) -> dict[str, Any]:
     from otel_feedback.client.fields import filters_json
@@ -47,7 +47,8 @@ def read_filters(
         "feedbackUserId": author,
         "traceId": trace,
         "tags": tags,
-        "comment": search,
+        "search": search,
+        "negative": negative or None,
         "value": None if low is None and high is None else {"min": low, "max": high},
     }
     return filters_json(with_pairs(named, where, "--where"))
@@ -59,6 +60,7 @@ filtered = options_for("filters", read_filters)
 def with_pairs(named: dict[str, Any], pairs: Iterable[str] | None, flag: str) -> dict[str, Any]:
     """The fields that are set, with those given as NAME=VALUE."""
     from otel_feedback.client.fields import json_name
+    from otel_feedback.model.filters import LIST_FILTERS
 
     fields = {name: value for name, value in named.items() if value is not None}
     for pair in pairs or ():
@@ -66,9 +68,12 @@ def with_pairs(named: dict[str, Any], pairs: Iterable[str] | None, flag: str) ->
         if not equals or name in ("metadata", "timestamp", "since", "until"):
             raise InvalidInput(f"expected FIELD=VALUE or metadata.KEY=VALUE, not {pair!r}", flag)
         parent, key = fields, json_name(name)
-        if name.startswith("metadata."):
-            parent, key = fields.setdefault("metadata", {}), name.removeprefix("metadata.")
-        if parent is fields and key in _LISTS and flag == "--where":
+        if "." in name:  # metadata.plan, or durationMs.min
+            outer, _, key = name.partition(".")
+            parent = fields.setdefault(json_name(outer), {})
+            if not isinstance(parent, dict):
+                raise InvalidInput(f"{outer} is given twice", flag)
+        if parent is fields and key in LIST_FILTERS and flag == "--where":
             fields[key] = [*fields.get(key, ()), text]
         elif key in parent:
             raise InvalidInput(f"{name} is given twice", flag)
@@ -81,8 +86,8 @@ def read_time(text: str | None, flag: str) -> datetime | None:
     if text is None:
         return None
     try:
-        if ago := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.strip()):
-            return datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: float(ago[1])})
+        if (age := read_age(text)) is not None:
+            return datetime.now(UTC) - age
         instant = datetime.fromisoformat(text.strip())
     except (ValueError, OverflowError):
         raise InvalidInput(

@@ -3,13 +3,15 @@
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypedDict
+from uuid import UUID
 
 import msgspec
 
 from otel_feedback.errors import InvalidInput
-from otel_feedback.model.filters import parse_filter
+from otel_feedback.model.filters import LIST_FILTERS, parse_filter
 from otel_feedback.model.ids import random_id
-from otel_feedback.model.record import FIELDS, EntityType, Feedback, LinkStatus, ReviewStatus, to_json_object
+from otel_feedback.model.keywords import ContextFilters, ContextKeywords
+from otel_feedback.model.record import FIELDS, Feedback, LinkStatus, ReviewStatus, to_json_object
 from otel_feedback.model.times import iso_ms, to_ms
 from otel_feedback.model.validation import normal_value
 
@@ -21,59 +23,38 @@ class _Texts(TypedDict, total=False):
     feedback_id: str | None
     trace_id: str | None
     span_id: str | None
-    message_id: str | None
     comment: str | None
     feedback_user_id: str | None
     source_id: str | None
     review_status: ReviewStatus | None
-    entity_type: EntityType | None
-    entity_id: str | None
-    entity_name: str | None
-    entity_version_id: str | None
-    parent_entity_type: EntityType | None
-    parent_entity_id: str | None
-    parent_entity_name: str | None
-    parent_entity_version_id: str | None
-    root_entity_type: EntityType | None
-    root_entity_id: str | None
-    root_entity_name: str | None
-    root_entity_version_id: str | None
-    user_id: str | None
-    organization_id: str | None
-    resource_id: str | None
-    run_id: str | None
-    session_id: str | None
-    thread_id: str | None
-    request_id: str | None
-    environment: str | None
-    service_name: str | None
-    execution_source: str | None
-    experiment_id: str | None
-    model: str | None
     feedback_source: str | None
     metadata: dict[str, Any] | None
 
 
-class Fields(_Texts, total=False):
+class Fields(_Texts, ContextKeywords, total=False):
     """What a new record may have beside its type and value."""
 
     timestamp: datetime | None
-    tags: list[str] | None
+    label: str | None
     scope: dict[str, Any] | None
 
 
-class TypeFilters(_Texts, total=False):
-    """Filters within one feedback type. All must match; `comment` matches any part, in any case."""
+class TypeFilters(_Texts, ContextFilters, total=False):
+    """Filters within one feedback type. All must match; `comment` and `search` match any part, in any case."""
 
     since: Instant | None
     until: Instant | None
     timestamp: Mapping[str, Any] | None
-    tags: str | Sequence[str] | None
     value: float | Mapping[str, float] | None
+    negative: bool | None
+    evaluator: bool | None
+    disagreement: Mapping[str, Any] | None
     label: str | Sequence[str] | None
+    search: str | None
     metadata_key: str | Sequence[str] | None
     unset: str | Sequence[str] | None
     link_status: LinkStatus | None
+    reviewed_by: str | None
 
 
 class Filters(TypeFilters, total=False):
@@ -81,9 +62,15 @@ class Filters(TypeFilters, total=False):
 
 
 _JSON_NAMES = {name: field.json_name for name, field in FIELDS.items()} | {"metadata_key": "metadataKey"}
-_BEYOND_MASTRA = frozenset(
-    {"feedbackId", "sourceId", "entityId", "parentEntityId", "rootEntityId", "messageId", "model", "linkStatus"}
-    | {"value", "label", "comment", "metadata", "metadataKey", "unset"}
+_MASTRA_FILTERS = frozenset(
+    {"timestamp", "traceId", "spanId", "feedbackType", "feedbackSource", "source", "feedbackUserId", "reviewStatus"}
+    | {
+        f"{entity}{part}"
+        for entity in ("entity", "parentEntity", "rootEntity")
+        for part in ("Type", "Name", "VersionId")
+    }
+    | {"userId", "organizationId", "resourceId", "runId", "sessionId", "threadId", "requestId", "experimentId"}
+    | {"environment", "serviceName", "executionSource", "tags"}
 )
 
 
@@ -98,6 +85,7 @@ def record_json(record: Feedback | Mapping[str, Any]) -> dict[str, Any]:
     fields = {json_name(name): value for name, value in record.items() if value is not None}
     if unknown := fields.keys() - _JSON_NAMES.values():
         raise InvalidInput("feedback has no such field", min(unknown))
+    fields |= {name: str(item) for name, item in fields.items() if name.endswith("Id") and type(item) in (int, UUID)}
     if isinstance(value := fields.get("value"), bool | float):
         fields["value"] = normal_value(value)
     return {"feedbackId": random_id(), "timestamp": datetime.now(UTC)} | fields
@@ -109,11 +97,11 @@ def filters_json(filters: Mapping[str, Any], is_mastra: bool = False) -> dict[st
     during |= {bound: given.pop(name) for name, bound in (("since", "start"), ("until", "end")) if name in given}
     if during:
         given["timestamp"] = {name: _bound(value) for name, value in during.items()}
-    for name in given.keys() & {"tags", "unset"}:
+    for name in given.keys() & LIST_FILTERS - {"feedbackType"}:
         several = [given[name]] if isinstance(given[name], str) else given[name]
         given[name] = list(map(json_name, several) if name == "unset" else several)
     parse_filter(given)
-    if is_mastra and (ignored := given.keys() & _BEYOND_MASTRA):
+    if is_mastra and (ignored := given.keys() - _MASTRA_FILTERS):
         raise InvalidInput("Mastra Platform has no such filter, and would answer with everything", min(ignored))
     return given
 
@@ -125,7 +113,7 @@ def filters_query(filters: Mapping[str, Any]) -> dict[str, Any]:
 
 def _parameter(name: str, value: Any) -> Any:
     if isinstance(value, str):
-        if name not in ("feedbackType", "label", "metadataKey"):
+        if name not in LIST_FILTERS:
             return value
         value = [value]
     if name == "feedbackType" and value and not any(text.startswith("[") for text in value):

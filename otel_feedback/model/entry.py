@@ -1,22 +1,41 @@
 """The stored state of one feedback id, and the merge that makes arrival order irrelevant."""
 
 import hashlib
+from collections.abc import Iterable
+from operator import attrgetter
 from typing import Literal
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from otel_feedback.model.record import Context, Feedback, LinkStatus, ReviewStatus
-from otel_feedback.model.times import NS_PER_MS, from_ms, to_ms
+from otel_feedback.model.record import FIELDS, Context, Feedback, LinkStatus, ReviewStatus
+from otel_feedback.model.times import EPOCH, NS_PER_MS, from_ms, to_ms
 
 Action = Literal["create", "replace", "delete"]
 UNDATED = 0
 """The version of a create that came with no time at all."""
 
 
+# Ids and ties must come out as they always have, whatever fields the record gains. Never add to this.
+_IDENTIFYING = (
+    *("feedback_id", "timestamp", "feedback_type", "value", "trace_id", "span_id", "feedback_source", "source"),
+    *("comment", "feedback_user_id", "source_id", "review_status", "metadata", "scope", "tags", "user_id"),
+    *(f"{of}entity_{part}" for of in ("", "parent_", "root_") for part in ("type", "id", "name", "version_id")),
+    *("organization_id", "resource_id", "run_id", "session_id", "thread_id", "request_id", "environment"),
+    *("service_name", "execution_source", "experiment_id", "link_status", "message_id", "model", "updated_at"),
+)
+_identifying = attrgetter(*_IDENTIFYING)
+_later = attrgetter(*sorted(FIELDS.keys() - set(_IDENTIFYING)))
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
+
+
 class Review(msgspec.Struct, frozen=True, order=True, array_like=True, gc=False):
+    """Stored and compared as a tuple, so a new member goes last."""
+
     version: int
     status: ReviewStatus
+    revision: str = ""  # of what the reviewer saw; without one, it covers every earlier version
+    reviewer: str = ""
 
 
 class Derived(msgspec.Struct, omit_defaults=True, gc=False):
@@ -44,11 +63,24 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     review: Review | None = None
     derived: Derived | None = None
     expired: bool = False  # deleted by retention, not by a person
+    dashed_trace_id: str | None = None  # as its sender wrote it, if that was a UUID
 
     @property
     def current_review(self) -> Review | None:
         """The review, unless what was sent has changed since."""
-        return self.review if self.review and self.review.version >= self.version else None
+        if (review := self.review) is None:
+            return None
+        is_current = review.revision == self.revision if review.revision else review.version >= self.version
+        return review if is_current else None
+
+    @property
+    def revision(self) -> str | None:
+        """Changes with what was sent, but for its time: the same vote cast again is no news to a reviewer."""
+        if self.sent is None:
+            return None
+        # The statuses are set because JSON leaves out a default by its identity, not its value.
+        content = replace(self.sent, timestamp=EPOCH, review_status="reviewed", link_status="linked")
+        return hashlib.blake2b(_encode_sorted(content), digest_size=8).hexdigest()
 
     @property
     def is_asked_deletion(self) -> bool:
@@ -80,20 +112,39 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
             raise LookupError(f"feedback {self.id!r} is deleted")
         if not (self.relay or self.derived or self.review):
             return sent
-        filled = replace(sent, **(self.relay or {}) | (self.derived.context if self.derived else {}))
-        if review := self.current_review:
-            filled.review_status = review.status
+        added = (self.relay or {}) | (self.derived.context if self.derived else {})
+        if not added.keys() <= FIELDS.keys():  # derived by a later version
+            added = {name: value for name, value in added.items() if name in FIELDS}
+        if sent.metadata and "metadata" in added:
+            added["metadata"] = added["metadata"] | sent.metadata
+        filled = replace(sent, **added)
+        if (review := self.current_review) and review.status == "reviewed":
+            filled.review_status, filled.reviewed_by = review.status, review.reviewer or None
         return filled
 
     def record(self) -> Feedback:
         """The record as users see it. A deletion has none."""
-        filled, updated = self.filled(), (self.current_review or self).version
+        filled, review = self.filled(), self.current_review
+        updated = max(self.version, review.version if review else 0)
         updated_at = from_ms(updated // NS_PER_MS) if updated else filled.timestamp
-        return replace(filled, source=filled.feedback_source, link_status=self.link_status, updated_at=updated_at)
+        return replace(
+            filled,
+            source=filled.feedback_source,
+            link_status=self.link_status,
+            updated_at=updated_at,
+            revision=self.revision,
+        )
 
 
 def deletion(feedback_id: str, version: int, *, expired: bool = False) -> Entry:
     return Entry(feedback_id, version, "delete", expired=expired)
+
+
+def take_derived_metadata(sent: Feedback, keys: Iterable[str], context: Context) -> None:
+    """Move the keys of metadata that another server derived out of what was sent."""
+    metadata = dict(sent.metadata or {})
+    if derived := {key: metadata.pop(key) for key in keys if key in metadata}:
+        context["metadata"], sent.metadata = derived, metadata or None
 
 
 def merge(stored: Entry | None, write: Entry) -> Entry:
@@ -109,6 +160,8 @@ def merge(stored: Entry | None, write: Entry) -> Entry:
         ours, theirs = _tie_break(stored), _tie_break(write)
     winner = write if theirs > ours else stored
     review = max(filter(None, (stored.review, write.review)), default=None)
+    if review and review.revision and winner.sent is None and winner.version > review.version:
+        review = Review(winner.version, "needs-review")  # a revision is derived from the deleted text
     return winner if winner.review == review else replace(winner, review=review)
 
 
@@ -124,16 +177,19 @@ def _tie_break(entry: Entry) -> tuple[object, ...]:
     # The timestamp is compared apart, earliest first: a resend of an undated create differs only there.
     # The fuller record wins, so that a copy which looped back with fields omitted cannot replace it.
     fields = content_of(entry.sent, "timestamp")
-    content = (sum(value != "" for value in fields.values()), digest((fields, entry.provided)))
+    later = [value for value in _later(entry.sent) if value is not None]
+    size = sum(value != "" for value in fields.values()) + len(later)
+    content = (size, digest((fields, entry.provided)), digest(later), entry.dashed_trace_id or "")
     derived = entry.derived
     derived_rank = (not derived.imported, derived.version, digest(derived)) if derived else ()
     return (content, -to_ms(entry.sent.timestamp), digest(entry.relay) if entry.relay else b"", derived_rank)
 
 
 def content_of(record: Feedback, without: str) -> dict[str, object]:
-    """The set fields. The struct's own JSON would not do: it omits a default by identity, not by value."""
-    return {name: value for name, value in asdict(record).items() if value is not None and name != without}
+    """The identifying fields that are set."""
+    fields = zip(_IDENTIFYING, _identifying(record), strict=True)
+    return {name: value for name, value in fields if value is not None and name != without}
 
 
 def digest(content: object) -> bytes:
-    return hashlib.sha256(msgspec.json.encode(content, order="sorted")).digest()
+    return hashlib.sha256(_encode_sorted(content)).digest()

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -12,16 +13,16 @@ from otel_feedback.errors import InvalidInput
 from otel_feedback.model.ids import normal_span_id, normal_trace_id
 from otel_feedback.model.limits import MAX_FILTER_DEMANDS, MAX_FILTER_VALUES, MAX_MAGNITUDE
 from otel_feedback.model.parsing import convert
-from otel_feedback.model.record import FIELDS, FIELDS_BY_JSON_NAME, TEXT_FIELDS, Feedback, as_text
+from otel_feedback.model.record import FIELDS, FIELDS_BY_JSON_NAME, NUMBER_FIELDS, Feedback, Field, as_text
 from otel_feedback.model.times import to_ms
 
 LABEL = "label"
-"""The value of text feedback, as a field that can be matched and grouped by."""
+"""As a filter or a dimension, also the value of text feedback."""
 
 
 def text_of(record: Feedback, field: str) -> str | None:
-    if field == LABEL:
-        return record.value if isinstance(record.value, str) else None
+    if field == LABEL and isinstance(record.value, str):
+        return record.value
     text: str | None = getattr(record, field)
     return text
 
@@ -54,20 +55,26 @@ class During(msgspec.Struct, frozen=True):
 
 
 class NumberBetween(msgspec.Struct, frozen=True):
-    """The value is a number in this range, ends included."""
+    """The field holds a number in this range, ends included."""
 
     low: float = -math.inf
     high: float = math.inf
+    field: str = "value"
 
     def matches(self, record: Feedback) -> bool:
-        return not isinstance(record.value, str) and self.low <= record.value <= self.high
+        number = getattr(record, self.field)
+        return isinstance(number, int | float) and self.low <= number <= self.high
 
 
-class HasTag(msgspec.Struct, frozen=True):
-    tag: str
+class Contains(msgspec.Struct, frozen=True):
+    """The list holds this text, or with None any."""
+
+    field: str
+    text: str | None
 
     def matches(self, record: Feedback) -> bool:
-        return self.tag in (record.tags or ())
+        texts = getattr(record, self.field) or ()
+        return bool(texts) if self.text is None else self.text in texts
 
 
 class HasMetadata(msgspec.Struct, frozen=True):
@@ -81,14 +88,47 @@ class HasMetadata(msgspec.Struct, frozen=True):
         return found is not None and self.text in (None, found)
 
 
-class CommentContains(msgspec.Struct, frozen=True):
+class Search(msgspec.Struct, frozen=True):
+    """The comment holds this text, or with `in_values` a text value does."""
+
     folded: str  # case-folded
+    in_values: bool = False
 
     def matches(self, record: Feedback) -> bool:
-        return bool(record.comment) and self.folded in (record.comment or "").casefold()
+        texts = record.comment, record.value if self.in_values else None
+        return any(text and isinstance(text, str) and self.folded in text.casefold() for text in texts)
 
 
-Condition = Equals | During | NumberBetween | HasTag | HasMetadata | CommentContains
+class Negative(msgspec.Struct, frozen=True):
+    """The value is a number below the middle of its scale."""
+
+    middles: Mapping[str, float | Mapping[str, float]]  # by type, and by source where those differ
+
+    def matches(self, record: Feedback) -> bool:
+        middle = self.middles.get(record.feedback_type, -math.inf)
+        if isinstance(middle, Mapping):
+            middle = middle.get(record.feedback_source, -math.inf)
+        return not isinstance(record.value, str) and record.value < middle
+
+
+class Not(msgspec.Struct, frozen=True):
+    condition: "Condition"
+
+    def matches(self, record: Feedback) -> bool:
+        return not self.condition.matches(record)
+
+
+class Unresolved(msgspec.Struct, frozen=True):
+    """A filter whose meaning depends on a server's data or configuration. `service.filters` gives it one."""
+
+    name: str
+    value: Any
+
+    def matches(self, record: Feedback) -> bool:
+        raise TypeError(f"the filter {self.name} has not been resolved")
+
+
+Condition = Equals | During | NumberBetween | Contains | HasMetadata | Search | Negative | Not | Unresolved
 Filter = tuple[Condition, ...]
 
 
@@ -111,24 +151,48 @@ class TimeRange(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     end_exclusive: bool | None = None
 
 
-class ValueRange(msgspec.Struct, forbid_unknown_fields=True):
+class NumberRange(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     min: _Number | None = None
     max: _Number | None = None
+    max_exclusive: bool | None = None
 
 
-FILTER_TYPES: dict[str, Any] = {FIELDS[name].json_name: FIELDS[name].type for name in TEXT_FIELDS} | {
+class Rater(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
+    """One side of an agreement."""
+
+    feedback_type: str
+    feedback_source: str | None = None
+    feedback_user_id: str | None = None
+
+
+class Raters(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    a: Rater
+    b: Rater
+
+
+_TYPE_OF_KIND = {"list": _AllOf, "number": _Number | NumberRange}
+_RESOLVED_BY_SERVER = {"negative": bool, "evaluator": bool, "disagreement": Raters}
+
+FILTER_TYPES: dict[str, Any] = {
+    **{field.json_name: _TYPE_OF_KIND.get(field.kind, field.type) for field in FIELDS.values() if field.kind},
     "timestamp": TimeRange,
     "feedbackType": _AnyOf,
     "source": str,
-    "tags": _AllOf,
-    "value": _Number | ValueRange,
+    "value": _Number | NumberRange,
     "label": _AnyOf,
     "comment": str,
+    "search": str,
     "metadata": Annotated[dict[str, Any], msgspec.Meta(max_length=MAX_FILTER_DEMANDS)],
     "metadataKey": _AllOf,
     "unset": _AllOf,
+    **_RESOLVED_BY_SERVER,
 }
 """Every filter by its JSON name, with the type that it takes."""
+
+LIST_FILTERS = frozenset(name for name, kind in FILTER_TYPES.items() if kind in (_AnyOf, _AllOf))
+OBJECT_FILTERS = frozenset(
+    {"timestamp", "value", "metadata", "disagreement", *(FIELDS[name].json_name for name in NUMBER_FIELDS)}
+)
 
 _NORMAL_FORMS = {"traceId": normal_trace_id, "spanId": normal_span_id}
 _YEAR_OR_MONTH = re.compile(r"\d{4}(-\d\d)?")
@@ -142,8 +206,8 @@ def parse_filter(filters: Mapping[str, Any] | None) -> Filter:
         if name not in FILTER_TYPES:
             raise InvalidInput(f"unknown filter; the filters are {', '.join(sorted(FILTER_TYPES))}", name)
         if given is not None:
-            # A query string has only text, also for these two's numbers and flags.
-            strict = name not in ("timestamp", "value")
+            # A query string has only text, also for numbers and flags.
+            strict = name not in OBJECT_FILTERS and FILTER_TYPES[name] is not bool
             conditions += _conditions(name, convert(given, FILTER_TYPES[name], path=name, strict=strict))
     return tuple(conditions)
 
@@ -154,35 +218,48 @@ def _conditions(name: str, given: Any) -> Iterator[Condition]:
         case "timestamp":
             start, end = _read_time(given.start, "start"), _read_time(given.end, "end")
             yield During(start, end, bool(given.start_exclusive), bool(given.end_exclusive))
-        case "value" if isinstance(given, ValueRange):
-            low, high = given.min, given.max
-            yield NumberBetween(-math.inf if low is None else low, math.inf if high is None else high)
-        case "value":
-            yield NumberBetween(given, given)
-        case "tags":
-            yield from map(HasTag, several)
-        case "comment":
-            yield CommentContains(given.casefold())
+        case "comment" | "search":
+            yield Search(given.casefold(), in_values=name == "search")
         case "metadata":
             yield from (HasMetadata(key, as_text(value)) for key, value in given.items() if value is not None)
         case "metadataKey":
             yield from (HasMetadata(key, None) for key in several)
         case "unset":
-            for field in (text_field(json_name, name) for json_name in several):
-                yield Equals(field, ("" if field == "feedback_source" else None,))
+            yield from (_unset(indexed_field(json_name, name)) for json_name in several)
+        case "value":
+            yield _between("value", given)
+        case _ if name in _RESOLVED_BY_SERVER:
+            yield Unresolved(name, given)
         case _:
-            field = text_field("feedbackSource" if name == "source" else name, name)
-            yield Equals(field, tuple(map(_NORMAL_FORMS.get(name, str), several)))
+            field = indexed_field("feedbackSource" if name == "source" else name, name)
+            if field.kind == "number":
+                yield _between(field.name, given)
+            elif field.kind == "list":
+                yield from (Contains(field.name, text) for text in several)
+            else:
+                yield Equals(field.name, tuple(map(_NORMAL_FORMS.get(name, str), several)))
 
 
-def text_field(json_name: str, path: str) -> str:
-    """The Python name of a field that holds one text."""
+def indexed_field(json_name: str, path: str) -> Field:
     field = FIELDS_BY_JSON_NAME.get(json_name)
-    if field and field.name in TEXT_FIELDS:
-        return field.name
-    if json_name == LABEL:
-        return LABEL
-    raise InvalidInput(f"{json_name!r} is not a text field of feedback", path)
+    if field is None or field.kind is None:
+        raise InvalidInput(f"{json_name!r} is not a field of feedback that holds text, a list or a number", path)
+    return field
+
+
+def _unset(field: Field) -> Condition:
+    if field.kind == "text":
+        return Equals(field.name, ("" if field.name == "feedback_source" else None,))
+    return Not(Contains(field.name, None) if field.kind == "list" else NumberBetween(field=field.name))
+
+
+def _between(field: str, given: float | NumberRange) -> NumberBetween:
+    if not isinstance(given, NumberRange):
+        return NumberBetween(given, given, field)
+    low, high = -math.inf if given.min is None else given.min, math.inf if given.max is None else given.max
+    if given.max_exclusive and given.max is not None:
+        high = math.nextafter(high, -math.inf) if high else -sys.float_info.min  # SQL parsers balk at a subnormal
+    return NumberBetween(low, high, field)
 
 
 def _read_time(given: float | str | None, bound: str) -> int | None:

@@ -19,6 +19,11 @@ def normal_trace_id(text: str) -> str:
     return (match[1] or match[2].replace("-", "")).lower() if match else text
 
 
+def dashed(text: object) -> str | None:
+    """The trace id if it is written as a UUID. PostHog compares ids as text, so it needs that spelling."""
+    return text if isinstance(text, str) and "-" in text and _TRACE_ID.fullmatch(text) else None
+
+
 def normal_span_id(text: str) -> str:
     match = _SPAN_ID.fullmatch(text)
     return match[1].lower() if match else text

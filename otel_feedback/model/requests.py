@@ -11,8 +11,8 @@ from otel_feedback.errors import InvalidInput
 from otel_feedback.model import limits
 from otel_feedback.model.ids import random_id
 from otel_feedback.model.parsing import convert
-from otel_feedback.model.record import Feedback, ReviewStatus
-from otel_feedback.model.validation import normalize
+from otel_feedback.model.record import FIELDS, Feedback, ReviewStatus
+from otel_feedback.model.validation import normal_value, normalize
 
 ContextMode = Literal["provided", "resolve"]
 Aggregation = Literal["sum", "avg", "min", "max", "count", "count_distinct", "last"]
@@ -21,7 +21,7 @@ ComparePeriod = Literal["previous_period", "previous_day", "previous_week"]
 
 FeedbackFields = Annotated[dict[str, Any], Meta(title="FeedbackInput")]
 FilterFields = Annotated[dict[str, Any], Meta(title="Filters")]
-SERVER_SET_FIELDS = ("linkStatus", "updatedAt")
+SERVER_SET_FIELDS = frozenset(field.json_name for field in FIELDS.values() if field.is_server_set) - {"source"}
 
 _Ids = Annotated[list[str], Meta(max_length=limits.MAX_BATCH)]
 _PageSize = Annotated[int, Meta(ge=1, le=limits.MAX_PER_PAGE)]
@@ -49,6 +49,7 @@ class BatchRequest(Request):
 
 class ReviewRequest(Request):
     review_status: ReviewStatus
+    revision: str | None = None  # of the record as the reviewer saw it
 
 
 class ScopedRequest(Request, kw_only=True, forbid_unknown_fields=True):
@@ -111,6 +112,8 @@ def read_feedback(fields: Mapping[str, Any], now: datetime) -> Feedback:
     given = {name: v for name, v in fields.items() if v is not None and name not in SERVER_SET_FIELDS}
     if "source" in given:
         given.setdefault("feedbackSource", given.pop("source"))
+    if isinstance(given.get("value"), bool):
+        given["value"] = normal_value(given["value"])
     if "feedbackId" not in given:
         given["feedbackId"] = random_id()
     given.setdefault("timestamp", now)

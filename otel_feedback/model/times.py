@@ -1,11 +1,17 @@
 """Instants. Records keep milliseconds, as Mastra's do; versions keep nanoseconds."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 LATEST = datetime(2262, 1, 1, tzinfo=UTC)  # Unix nanoseconds overflow 63 bits that year
 NS_PER_MS = 1_000_000
+AGE_FORM = "a number and a unit (s, m, h, d, w or y), such as 30d"
+
 _MS = timedelta(milliseconds=1)
+_UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 365 * 86_400}
+_AGE = re.compile(r"(\d+(?:\.\d+)?) ?([smhdwy])", re.A)
+_LONGEST_S = 1000 * _UNIT_S["y"]  # before every record, and still a date
 
 
 def from_ms(unix_ms: int) -> datetime:
@@ -24,3 +30,9 @@ def iso(instant: datetime) -> str:
 
 def iso_ms(unix_ms: int) -> str:
     return iso(from_ms(unix_ms))
+
+
+def read_age(text: str) -> timedelta | None:
+    """The length of an age such as `30m` or `1.5d`. None if the text is not one."""
+    age = _AGE.fullmatch(text.strip())
+    return timedelta(seconds=min(float(age[1]) * _UNIT_S[age[2]], _LONGEST_S)) if age else None

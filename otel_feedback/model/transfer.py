@@ -6,10 +6,11 @@ import msgspec
 from msgspec import Meta
 
 from otel_feedback.errors import InvalidInput
-from otel_feedback.model.entry import Action, Derived, Entry, Review, deletion
+from otel_feedback.model.entry import Action, Derived, Entry, Review, deletion, take_derived_metadata
+from otel_feedback.model.ids import dashed
 from otel_feedback.model.parsing import convert
 from otel_feedback.model.record import (
-    CONTEXT_FIELDS,
+    DERIVABLE_FIELDS,
     FIELDS,
     Context,
     Feedback,
@@ -26,7 +27,7 @@ ExportFormat = Literal["jsonl", "csv", "dataset"]
 STATE = "_state"
 MAX_IMPORT_BATCH = 10_000
 
-_DERIVABLE = {FIELDS[name].json_name: name for name in (*CONTEXT_FIELDS, "trace_id", "span_id")}
+_DERIVABLE = {FIELDS[name].json_name: name for name in DERIVABLE_FIELDS}
 _REQUIRED = {"feedbackId": "", "timestamp": EPOCH, "feedbackType": "", "value": 0}
 _STATUS: Any = ReviewStatus
 _Version = Annotated[int, Meta(ge=0, le=2**63 - 1)]  # written as text, or JavaScript and jq would round it
@@ -58,6 +59,14 @@ class _Derived(msgspec.Struct, gc=False):
     version: _Version = 0
     link: LinkStatus = "linked"
     partial: bool = False
+    metadata: list[str] = []  # the keys that were derived
+
+
+class _Review(msgspec.Struct, array_like=True, gc=False):
+    version: _Version
+    status: ReviewStatus
+    revision: str = ""
+    reviewer: str = ""
 
 
 class _State(msgspec.Struct, gc=False, forbid_unknown_fields=True):
@@ -65,7 +74,8 @@ class _State(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     action: Action = "create"
     provided: bool = False
     expired: bool = False
-    review: tuple[_Version, ReviewStatus] | None = None
+    review: _Review | None = None
+    dashed_trace_id: str | None = None
     derived: _Derived | None = None
     relay: dict[str, Any] | None = None
 
@@ -77,15 +87,19 @@ def to_line(entry: Entry) -> dict[str, Any]:
     if entry.expired:
         state["expired"] = True
     if review := entry.review:
-        state["review"] = str(review.version), review.status
+        state["review"] = str(review.version), review.status, review.revision, review.reviewer
+    if entry.dashed_trace_id:
+        state["dashed_trace_id"] = entry.dashed_trace_id
     if derived := entry.derived:
-        fields = sorted(FIELDS[name].json_name for name in derived.context)
+        fields = sorted(FIELDS[name].json_name for name in derived.context.keys() & DERIVABLE_FIELDS - {"metadata"})
         state["derived"] = {
             "fields": fields,
             "version": str(derived.version),
             "link": derived.link,
             "partial": derived.partial,
         }
+        if metadata := derived.context.get("metadata"):
+            state["derived"]["metadata"] = list(metadata)
     if entry.relay:
         state["relay"] = {FIELDS[name].json_name: text for name, text in sorted(entry.relay.items())}
     line: dict[str, Any] = to_json_object(entry.record()) if entry.sent else {"feedbackId": entry.id}
@@ -101,8 +115,9 @@ def from_line(line: dict[str, Any], now_ns: int) -> Entry:
     if STATE not in fields:
         sent = read_feedback(fields, from_ms(now_ns // NS_PER_MS))
         version = min(to_ms(sent.timestamp) * NS_PER_MS, now_ns)
-        review = Review(version, "reviewed") if status == "reviewed" else None
-        return Entry(feedback_id, version, "create", sent, review=review)
+        reviewer = convert(fields.get("reviewedBy", ""), str, path="reviewedBy")
+        review = Review(version, "reviewed", reviewer=reviewer) if status == "reviewed" else None
+        return Entry(feedback_id, version, "create", sent, review=review, dashed_trace_id=dashed(fields.get("traceId")))
 
     state = convert(fields.pop(STATE), _State, path=STATE, strict=False)
     if state.action == "delete":
@@ -116,7 +131,10 @@ def from_line(line: dict[str, Any], now_ns: int) -> Entry:
         if state.relay:
             entry.relay = _context({name: fields.pop(name, text) for name, text in state.relay.items()})
         entry.sent = read_feedback(fields, from_ms(min(state.version, now_ns) // NS_PER_MS))
-    entry.review = state.review and Review(*state.review)
+        if found and entry.derived:
+            take_derived_metadata(entry.sent, found.metadata, entry.derived.context)
+        entry.dashed_trace_id = dashed(state.dashed_trace_id)
+    entry.review = Review(*msgspec.structs.astuple(state.review)) if state.review else None
     return entry
 
 

@@ -11,7 +11,7 @@ import msgspec
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model import limits
 from otel_feedback.model.ids import normal_span_id, normal_trace_id
-from otel_feedback.model.record import Feedback, Value
+from otel_feedback.model.record import FIELDS, LIST_FIELDS, NUMBER_FIELDS, Feedback, Value
 from otel_feedback.model.times import EPOCH, LATEST, from_ms, to_ms
 
 _NUMBER = (int, float)
@@ -98,10 +98,16 @@ def _normal_target(field: str, normal_id: Callable[[str], str], zero: str, text:
     return text
 
 
-def _normal_tags(tags: list[str]) -> list[str]:
-    if len(tags) > limits.MAX_TAGS:
-        raise InvalidInput(f"more than {limits.MAX_TAGS} tags", "tags")
-    return tags
+def _normal_list(field: str, texts: list[str]) -> list[str]:
+    if len(texts) > limits.MAX_TAGS:
+        raise InvalidInput(f"more than {limits.MAX_TAGS} {field}", field)
+    return texts
+
+
+def _normal_amount(field: str, number: float) -> Value:
+    if not 0 <= number <= limits.MAX_MAGNITUDE:
+        raise InvalidInput(f"{field} must be a number from 0 to {limits.MAX_MAGNITUDE}", field)
+    return normal_value(number)
 
 
 def _normal_metadata(metadata: dict[str, Any]) -> Any:
@@ -118,7 +124,8 @@ NORMAL_FORMS: dict[str, Callable[[Any], Any]] = {
     "message_id": lambda text: check_id(text, "messageId"),
     "value": normal_value,
     "timestamp": _normal_timestamp,
-    "tags": _normal_tags,
+    **{name: partial(_normal_list, FIELDS[name].json_name) for name in LIST_FIELDS},
+    **{name: partial(_normal_amount, FIELDS[name].json_name) for name in NUMBER_FIELDS},
     "metadata": _normal_metadata,
     "scope": lambda scope: _normal_json(scope, "scope", limits.MAX_NESTING),
 }
@@ -130,6 +137,8 @@ def normalize(record: Feedback) -> int:
     for name, normal_form in NORMAL_FORMS.items():
         if (value := getattr(record, name)) is not None:
             setattr(record, name, normal_form(value))
+    if record.label is not None and isinstance(record.value, str):
+        raise InvalidInput("a label goes beside a number; text feedback is its own label", "label")
     try:
         size_bytes = len(msgspec.json.encode(record))
     except UnicodeEncodeError:

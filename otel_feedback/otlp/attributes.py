@@ -8,7 +8,16 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.entry import Action
-from otel_feedback.model.record import ENTITY_TYPES, FIELDS, REVIEW_STATUSES, Feedback, LinkStatus, ReviewStatus
+from otel_feedback.model.record import (
+    ENTITY_TYPES,
+    FIELDS,
+    LIST_FIELDS,
+    NUMBER_FIELDS,
+    REVIEW_STATUSES,
+    Feedback,
+    LinkStatus,
+    ReviewStatus,
+)
 from otel_feedback.model.validation import NORMAL_FORMS
 from otel_feedback.otlp import wire
 from otel_feedback.otlp.values import read_value
@@ -25,6 +34,12 @@ def _text(value: Any) -> str:
 def _number(value: Any) -> Any:
     if not isinstance(value, (int, float)):
         raise InvalidInput(f"must be a number; text goes in {wire.TEXT}")
+    return value
+
+
+def _amount(value: Any) -> Any:
+    if type(value) not in (int, float):
+        raise InvalidInput("must be a number")
     return value
 
 
@@ -65,7 +80,8 @@ _texts = _structure(list[str], "an array of text")
 _object = _structure(dict[str, Any], "a map")
 _FIELD_READERS: dict[str, Callable[[Any], Any]] = {
     "value": _number,
-    "tags": _texts,
+    **dict.fromkeys(LIST_FIELDS, _texts),
+    **dict.fromkeys(NUMBER_FIELDS, _amount),
     "metadata": _object,
     "scope": _object,
     **{name: _one_of(ENTITY_TYPES) for name in FIELDS if name.endswith("entity_type")},
@@ -78,7 +94,6 @@ class Extras(msgspec.Struct, gc=False):
     version: int | None = None
     action: Action = "create"
     text: str | None = None
-    label: str | None = None
     response_id: str | None = None
     context_mode: str | None = None
     derived: list[str] | None = None
@@ -86,6 +101,7 @@ class Extras(msgspec.Struct, gc=False):
     derived_link: LinkStatus = "linked"
     review_status: ReviewStatus | None = None
     review_version: int | None = None
+    reviewer: str = ""
     event_name: str | None = None
     older_event_name: str | None = None
     problem: str | None = None  # why a value has the wrong type
@@ -105,7 +121,6 @@ _EXTRA_READERS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     wire.VERSION: ("version", _version),
     wire.ACTION: ("action", _one_of({"create", "replace"})),
     wire.TEXT: ("text", _text),
-    wire.LABEL: ("label", _text),
     wire.RESPONSE_ID: ("response_id", _text),
     wire.CONTEXT_MODE: ("context_mode", _one_of({"provided", "resolve"})),
     wire.DERIVED: ("derived", _texts),
@@ -113,6 +128,7 @@ _EXTRA_READERS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     wire.DERIVED_LINK: ("derived_link", _one_of({"linked", "ambiguous"})),
     wire.REVIEW_STATUS: ("review_status", _one_of(REVIEW_STATUSES)),
     wire.REVIEW_VERSION: ("review_version", _version),
+    wire.REVIEWER: ("reviewer", _text),
     wire.EVENT_NAME: ("event_name", str),
     wire.OLDER_EVENT_NAME: ("older_event_name", str),
 }

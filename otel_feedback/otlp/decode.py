@@ -7,10 +7,19 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model import validation
-from otel_feedback.model.entry import UNDATED, Derived, Entry, Review, content_of, deletion, digest
+from otel_feedback.model.entry import (
+    UNDATED,
+    Derived,
+    Entry,
+    Review,
+    content_of,
+    deletion,
+    digest,
+    take_derived_metadata,
+)
 from otel_feedback.model.ids import uuid_text
 from otel_feedback.model.limits import MAX_RECORD_BYTES
-from otel_feedback.model.record import CONTEXT_FIELDS, FIELDS, Context, Feedback
+from otel_feedback.model.record import DERIVABLE_FIELDS, FIELDS, Context, Feedback
 from otel_feedback.model.times import NS_PER_MS
 from otel_feedback.otlp import wire
 from otel_feedback.otlp.attributes import BLANK_ROW, AttributeReader, Extras
@@ -30,7 +39,6 @@ _Log = view(
 _EVENTS = frozenset((wire.FEEDBACK_EVENT, wire.DELETION_EVENT))
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 _EXTRAS = slice(len(FIELDS), None)
-_DERIVABLE = frozenset((*CONTEXT_FIELDS, "trace_id", "span_id"))
 # Attribute names and derived context make a record larger on the wire than it was as JSON.
 _MAX_LOG_BYTES = MAX_RECORD_BYTES + MAX_RECORD_BYTES // 8
 
@@ -108,7 +116,7 @@ def _read_feedback(log: Any, sent: Feedback, extras: Extras, relay: Context, arr
     if not sent.feedback_type:
         raise InvalidInput(f"{wire.ATTRIBUTE_OF_FIELD['feedback_type']} is missing")
     if sent.value is None:
-        sent.value = _text_value(extras)
+        sent.value, sent.label = _text_value(sent, extras), None
     sent.timestamp = validation.timestamp_at((time or arrival) // NS_PER_MS)
     # An id given as an attribute wins: a stock logger stamps each record with whichever span is active.
     trace_id, span_id = log.trace_id, log.span_id
@@ -119,7 +127,7 @@ def _read_feedback(log: Any, sent: Feedback, extras: Extras, relay: Context, arr
 
     if extras.review_status:
         version = entry.version if extras.review_version is None else extras.review_version
-        entry.review = Review(version, extras.review_status)
+        entry.review = Review(version, extras.review_status, reviewer=extras.reviewer)
     if extras.derived is not None:
         context = _take_derived(sent, extras.derived)
         entry.derived = Derived(context, extras.derived_version, extras.derived_link, imported=True)
@@ -141,18 +149,20 @@ def _check_addressed(sent: Feedback, version: int) -> None:
         raise InvalidInput(f"a replace or deletion needs {wire.ID}")
 
 
-def _text_value(extras: Extras) -> str:
-    if (text := extras.label if extras.text is None else extras.text) is None:
+def _text_value(sent: Feedback, extras: Extras) -> str:
+    if (text := sent.label if extras.text is None else extras.text) is None:
         raise InvalidInput(f"the value is missing: set {wire.SCORE}, {wire.TEXT} or {wire.LABEL}")
     return text
 
 
 def _take_derived(sent: Feedback, keys: list[str]) -> Context:
     """Move the listed fields out of what was sent."""
-    context = {}
+    context: Context = {}
+    own = (key.removeprefix(wire.DERIVED_METADATA) for key in keys if key.startswith(wire.DERIVED_METADATA))
+    take_derived_metadata(sent, own, context)
     for key in keys:
         name = wire.FIELD_OF_ATTRIBUTE.get(key, key)
-        if name in _DERIVABLE and (value := getattr(sent, name)) is not None:
+        if name in DERIVABLE_FIELDS and (value := getattr(sent, name)) is not None:
             context[name] = value
             setattr(sent, name, None)
     return context

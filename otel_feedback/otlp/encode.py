@@ -9,7 +9,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import SEVERITY_NUMBER_INFO, LogRecord
 
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.ids import id_bytes
-from otel_feedback.model.record import Feedback
+from otel_feedback.model.record import DERIVABLE_FIELDS, Feedback
 from otel_feedback.model.times import NS_PER_MS, to_ms
 from otel_feedback.otlp import wire
 from otel_feedback.otlp.values import write_value
@@ -47,6 +47,8 @@ def _write_record(log: LogRecord, entry: Entry) -> None:
             if key in attributes and (raw := id_bytes(attributes[key], size)):
                 setattr(log, name, raw)
                 del attributes[key]
+        if entry.dashed_trace_id:
+            attributes[wire.ATTRIBUTE_OF_FIELD["trace_id"]] = entry.dashed_trace_id
     # Always set, so that a timestamp of exactly the epoch is not read as "unknown" and replaced.
     log.observed_time_unix_nano = log.time_unix_nano or 1
     attributes[wire.VERSION] = entry.version
@@ -70,10 +72,21 @@ def _attributes(entry: Entry, sent: Feedback) -> dict[str, Any]:
     if entry.provided:
         attributes[wire.CONTEXT_MODE] = "provided"
     if review := entry.current_review:
-        attributes[wire.REVIEW_STATUS], attributes[wire.REVIEW_VERSION] = review.status, review.version
+        # A receiver may not have all the fields that a revision covers, so it is told by versions.
+        attributes[wire.REVIEW_STATUS] = review.status
+        attributes[wire.REVIEW_VERSION] = max(review.version, entry.version)
+        if review.reviewer:
+            attributes[wire.REVIEWER] = review.reviewer
+    elif entry.review and entry.review.version >= entry.version:
+        attributes[wire.REVIEW_STATUS], attributes[wire.REVIEW_VERSION] = "needs-review", entry.review.version + 1
     if derived := entry.derived:
-        filled = {wire.ATTRIBUTE_OF_FIELD[name]: value for name, value in derived.context.items()}
-        attributes |= filled | {wire.DERIVED: list(filled), wire.DERIVED_VERSION: derived.version}
+        known = derived.context.keys() & DERIVABLE_FIELDS - {"metadata"}
+        filled = {wire.ATTRIBUTE_OF_FIELD[name]: value for name, value in derived.context.items() if name in known}
+        names = list(filled)
+        if metadata := derived.context.get("metadata"):
+            filled[wire.ATTRIBUTE_OF_FIELD["metadata"]] = metadata | (sent.metadata or {})
+            names += (wire.DERIVED_METADATA + key for key in metadata)
+        attributes |= filled | {wire.DERIVED: names, wire.DERIVED_VERSION: derived.version}
         if derived.link != "linked":
             attributes[wire.DERIVED_LINK] = derived.link
     return attributes

@@ -16,10 +16,12 @@ VERSION = "feedback.version"
 ACTION = "feedback.action"
 CONTEXT_MODE = "feedback.context_mode"
 DERIVED = "feedback.derived"
+DERIVED_METADATA = "feedback.metadata."  # in that list, before a key
 DERIVED_VERSION = "feedback.derived.version"
 DERIVED_LINK = "feedback.derived.link_status"
 REVIEW_STATUS = "feedback.review.status"
 REVIEW_VERSION = "feedback.review.version"
+REVIEWER = "feedback.review.by"
 
 ATTRIBUTE_OF_FIELD = {name: field.attribute for name, field in FIELDS.items() if field.attribute}
 FIELD_OF_ATTRIBUTE = {attribute: name for name, attribute in ATTRIBUTE_OF_FIELD.items()}

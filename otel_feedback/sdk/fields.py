@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, TypedDict
 from uuid import UUID
@@ -11,12 +11,12 @@ from uuid import UUID
 import msgspec
 
 from otel_feedback.errors import InvalidInput
-from otel_feedback.model.record import FIELDS, TEXT_FIELDS, EntityType, Feedback
+from otel_feedback.model.keywords import ContextKeywords
+from otel_feedback.model.keywords import Id as Id
+from otel_feedback.model.record import CONTEXT_FIELDS, FIELDS, TEXT_FIELDS, Feedback
 from otel_feedback.model.times import EPOCH
 from otel_feedback.model.validation import normal_value
 from otel_feedback.sdk.context import JSON_NAMES
-
-Id = str | int | UUID
 
 
 class Target(TypedDict, total=False):
@@ -28,41 +28,20 @@ class Target(TypedDict, total=False):
     message_id: Id | None
 
 
-class Fields(Target, total=False):
+class Fields(ContextKeywords, total=False):
+    context: Mapping[str, Any] | None
+    trace_id: Id | None
+    span_id: Id | None
     source: str | None
     comment: str | None
+    label: str | None
     source_id: Id | None
     timestamp: datetime | None
-    tags: Sequence[str] | None
     metadata: dict[str, Any] | None
     scope: dict[str, Any] | None
-    entity_type: EntityType | None
-    entity_id: Id | None
-    entity_name: str | None
-    entity_version_id: Id | None
-    parent_entity_type: EntityType | None
-    parent_entity_id: Id | None
-    parent_entity_name: str | None
-    parent_entity_version_id: Id | None
-    root_entity_type: EntityType | None
-    root_entity_id: Id | None
-    root_entity_name: str | None
-    root_entity_version_id: Id | None
-    user_id: Id | None
-    organization_id: Id | None
-    resource_id: Id | None
-    run_id: Id | None
-    session_id: Id | None
-    thread_id: Id | None
-    request_id: Id | None
-    environment: str | None
-    service_name: str | None
-    execution_source: str | None
-    experiment_id: Id | None
-    model: str | None
 
 
-_KEYWORDS = {name: FIELDS[name].json_name for name in Fields.__annotations__ if name in FIELDS} | {
+_KEYWORDS = {name: FIELDS[name].json_name for name in (*Fields.__annotations__, *CONTEXT_FIELDS) if name in FIELDS} | {
     "source": "feedbackSource",
     "author": "feedbackUserId",
     "feedback_id": "feedbackId",

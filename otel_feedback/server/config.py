@@ -15,9 +15,13 @@ from otel_feedback.edge.access import Access, Key, Secret
 from otel_feedback.errors import ConfigError, InvalidInput
 from otel_feedback.exporters.config import read_exporters
 from otel_feedback.model.parsing import convert
+from otel_feedback.model.record import EVALUATOR
 from otel_feedback.model.validation import TypeRule
+from otel_feedback.service.core import Core
+from otel_feedback.service.opening import open_core
 from otel_feedback.service.privacy.policy import Retention
-from otel_feedback.service.privacy.redaction import Redaction
+from otel_feedback.service.privacy.redaction import Redaction, Redactor
+from otel_feedback.store.base import Store
 
 # The last two forms are mistakes, which must not quietly become a key that anyone can guess.
 _REFERENCE = re.compile(r"\$\$|\$\{(?:env:)?(\w+)(?::-([^}]*))?\}|\$\{|^\$[A-Z_][A-Z0-9_]*$")
@@ -27,10 +31,14 @@ _HINTS = {
     r"Expected .*, got `null`": "this has no value; put text that starts with & or # in quotes",
     r"Expected `str` matching regex .*!-~.*": "a key must be printable ASCII, without spaces or line breaks",
     r"Expected `str` matching regex .*@-.*": "a name is at most 128 letters, digits and . _ @ -, without spaces",
+    r"Expected `str` matching regex .*https.*": "expected a URL that starts with http:// or https://",
     r"Object missing required field .*": "this setting is required",
     r"Object contains unknown field .*": "unknown setting",
     r"Invalid enum value .*": "not one of the allowed values",
 }
+
+
+_Url = Annotated[str, msgspec.Meta(pattern=r"^https?://\S+\Z")]
 
 
 class Section(msgspec.Struct, forbid_unknown_fields=True):
@@ -65,6 +73,9 @@ class Config(Section):
     auth: Auth = field(default_factory=Auth)
     tls: Tls | None = None
     browser: Browser | None = None
+    public_url: _Url | None = None
+    trace_url: _Url | None = None
+    evaluators: list[str] = field(default_factory=list)
     attributes: dict[str, str] = field(default_factory=dict)
     types: dict[str, TypeRule] = field(default_factory=dict)
     retention: Retention = field(default_factory=Retention)
@@ -73,7 +84,22 @@ class Config(Section):
 
     def __post_init__(self) -> None:
         Conventions(self.attributes)
+        if self.trace_url and "{traceId}" not in self.trace_url:
+            raise InvalidInput("trace_url must hold {traceId}, where a trace's id goes")
         self.exporters = read_exporters(self.exporters, Access(self.auth.keys).tenants)
+
+    def open_core(self, store: Store) -> Core:
+        conventions = Conventions(self.attributes)
+        return open_core(
+            store,
+            conventions=conventions,
+            types=self.types,
+            retention=self.retention,
+            redactor=self.redaction and Redactor(self.redaction, conventions.id_keys),
+            evaluators=frozenset([EVALUATOR, *self.evaluators]),
+            public_url=self.public_url and self.public_url.rstrip("/"),
+            trace_url=self.trace_url,
+        )
 
 
 class _Loader(yaml.SafeLoader):

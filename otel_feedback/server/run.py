@@ -15,7 +15,6 @@ import uvloop
 
 from otel_feedback.browser.keys import Keyring
 from otel_feedback.browser.routes import browser_routes
-from otel_feedback.context.conventions import Conventions
 from otel_feedback.edge.access import Access, is_loopback
 from otel_feedback.edge.context import Edge
 from otel_feedback.errors import ConfigError
@@ -25,8 +24,6 @@ from otel_feedback.server.health import Readiness
 from otel_feedback.server.housekeeping import housekeeping
 from otel_feedback.server.http import GRACE_S, HttpServer, http_app, json_app, listen
 from otel_feedback.server.summary import print_summary
-from otel_feedback.service.core import Core
-from otel_feedback.service.privacy.redaction import Redactor
 from otel_feedback.store.opening import open_store
 
 
@@ -53,10 +50,7 @@ def serve(settings: Settings, config: Config) -> None:
     with ExitStack() as running:
         store = open_store(settings.store_url, settings.data)
         running.callback(store.close)
-        edge = Edge(Core(store, Conventions(config.attributes), config.types), access)
-        edge.core.retention = config.retention
-        if config.redaction:
-            edge.core.redactor = Redactor(config.redaction, edge.core.conventions.id_keys)
+        edge = Edge(config.open_core(store), access)
         if config.exporters:
             from otel_feedback.exporters.engine.delivery import exporting
 

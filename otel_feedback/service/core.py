@@ -4,12 +4,15 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from typing import Any
 
 from otel_feedback.concurrency import GroupCommit
 from otel_feedback.context.conventions import Conventions
 from otel_feedback.errors import Unavailable
 from otel_feedback.model.entry import Entry
+from otel_feedback.model.filters import Condition
+from otel_feedback.model.ids import random_id
+from otel_feedback.model.record import EVALUATOR
 from otel_feedback.model.validation import TypeRule
 from otel_feedback.service.activity import Activity
 from otel_feedback.service.privacy.policy import Retention
@@ -27,13 +30,13 @@ class Core:
     exporters: Mapping[str, str] = field(default_factory=dict)  # the tenant of each configured one, by name
     retention: Retention = field(default_factory=Retention)
     redactor: Redactor | None = None
+    evaluators: frozenset[str] = frozenset([EVALUATOR])  # the sources that are programs
+    resolvers: dict[str, Callable[["Core", str, Any], Condition]] = field(default_factory=dict)  # of more filters
+    public_url: str | None = None  # of the page, without a last slash
+    trace_url: str | None = None  # of a trace in the team's own tracing tool, with {traceId} and {spanId}
+    server_id: str = field(default_factory=random_id)
     stopping: threading.Event = field(default_factory=threading.Event)
     receiving: dict[str, GroupCommit[list[Entry], int]] = field(default_factory=dict, init=False)  # by tenant
-
-    def __post_init__(self) -> None:
-        from otel_feedback.service.write.recheck import recheck  # which imports this module
-
-        self.store.recheck_with(partial(recheck, self))
 
     def check_running(self) -> None:
         """Long work calls this between its steps, so that it does not hold up a shutdown."""

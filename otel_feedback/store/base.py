@@ -44,6 +44,9 @@ class Reader(Protocol):
     def feedback_on(self, *, trace_ids: Collection[str] = (), message_ids: Collection[str] = ()) -> list[Entry]:
         """Live entries whose `trace_id` or `message_id` is one of these, each once."""
 
+    def trace_sizes(self, trace_ids: Collection[str]) -> dict[str, int]:
+        """For each stored trace, the bytes that it takes as stored, which grow with each chunk. Reads no spans."""
+
     def spans(self, trace_ids: Collection[str]) -> dict[str, bytes]:
         """For each stored trace, the data of its chunks joined."""
 
@@ -68,7 +71,7 @@ class Transaction(Reader, Protocol):
     """Reads see the transaction's own writes."""
 
     def put(self, entries: Sequence[Entry]) -> None:
-        """Store changed entries, each id once. A stored one must have been read in this transaction."""
+        """Store changed entries. Of several with one id, the last stands."""
 
     def purge(self, deletions: Sequence[Change]) -> None:
         """Forget old deletions, as read from the feed in this transaction: their ids are unknown again.
@@ -91,7 +94,7 @@ Recheck = Callable[[Transaction, Sequence[Entry], Sequence[TraceChunk]], None]
 
 
 class Dimension(NamedTuple):
-    """Something to group by: a text field, `tags`, or `metadata` with a key."""
+    """Something to group by: a field, or `metadata` with a key."""
 
     field: str
     key: str | None = None
@@ -126,11 +129,14 @@ class Table(Protocol):
 
     def equals(self, field: str, texts: Sequence[str | None]) -> str: ...
 
-    def has_tag(self, tag: str) -> str: ...
+    def number(self, field: str) -> str:
+        """The column of a number field."""
+
+    def contains(self, field: str, text: str | None) -> str: ...
 
     def has_metadata(self, key: str, text: str | None) -> str: ...
 
-    def comment_contains(self, folded: str) -> str: ...
+    def search(self, folded: str, in_values: bool) -> str: ...
 
     def group_key(self, dimension: Dimension, alias: str) -> tuple[str, str]:
         """The expression to group by, and any join that it needs, which may use `alias`."""
@@ -171,8 +177,8 @@ class Store(Protocol):
     def recheck_with(self, recheck: Recheck) -> None:
         """A store whose writers can race calls this after its inserts, until nothing more changes."""
 
-    def pack(self, chunks: Sequence[TraceChunk]) -> None:
-        """Call before the write that adds them. It does the work that needs no transaction, so none waits for it."""
+    def prepare(self, chunks: Sequence[TraceChunk]) -> None:
+        """Optional: do the part of adding them that needs no transaction, so that no other write waits for it."""
 
     def read(self, tenant: str) -> AbstractContextManager[Reader]: ...
 

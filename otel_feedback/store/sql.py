@@ -2,22 +2,26 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from operator import attrgetter
 from typing import Any, NamedTuple, assert_never
 
 from otel_feedback.errors import InvalidInput
-from otel_feedback.model import filters
+from otel_feedback.model import bands, filters
 from otel_feedback.model.filters import Condition, Filter
 from otel_feedback.model.limits import MAX_LABEL_CHARS, MAX_POINTS
-from otel_feedback.model.record import as_text
+from otel_feedback.model.record import NUMBER_FIELDS, as_text
 from otel_feedback.model.times import iso_ms
 from otel_feedback.store.base import Change, Dimension, Table
 
 DEEP_ROWS = 5000
 _STRETCHES = 256
-_NUMERIC_DIMENSIONS = {"value": ("number", as_text), "timestamp": ("ts", iso_ms)}
+_NUMERIC_LABELS: dict[str, Callable[[Any], str | None]] = {
+    "value": as_text,
+    "timestamp": iso_ms,
+    **dict.fromkeys(NUMBER_FIELDS, bands.LABELS.__getitem__),
+}
 
 
 class Grouped(NamedTuple):
@@ -27,7 +31,7 @@ class Grouped(NamedTuple):
 
 
 def where(table: Table, conditions: Filter, *extra: str) -> str:
-    return " AND ".join([table.scope, *(_condition(table, c) for c in conditions), *extra])
+    return " AND ".join([table.scope, *(condition_sql(table, c) for c in conditions), *extra])
 
 
 def aggregate(table: Table, conditions: Filter, figures: Sequence[str], *extra: str) -> tuple[Any, ...]:
@@ -87,14 +91,13 @@ def grouped(
     """One row for each combination of dimensions and time bucket, in no order. More than `limit` is an error."""
     keys, joins = [], []
     for dimension in dimensions:
-        numeric = _NUMERIC_DIMENSIONS.get(dimension.field)
         # A repeated dimension shares its join, or tags would pair up with each other.
-        key, join = (numeric[0], "") if numeric else table.group_key(dimension, f"d{dimensions.index(dimension)}")
+        key, join = group_key(table, dimension, f"d{dimensions.index(dimension)}")
         keys.append(key)
         if join not in joins:
             joins.append(join)
     bucket = [table.dialect.divide.format("ts", bucket_ms)] if bucket_ms else []
-    witness = table.witness([d for d in dimensions if d.field not in _NUMERIC_DIMENSIONS])
+    witness = witness_of(table, dimensions)
     selected = [*keys, witness, *(bucket or ["0"]), *figures]
     rows = table.rows(
         f"SELECT {', '.join(selected)} FROM {table.source} {' '.join(joins)} "
@@ -104,7 +107,10 @@ def grouped(
     if len(rows) > limit:
         raise InvalidInput(f"the answer has more than {limit} groups or points; narrow the query", "filters")
     width, step = len(keys), bucket_ms or 0
-    columns = [_labels(table, dimension, rows, at, width) for at, dimension in enumerate(dimensions)]
+    witnesses = [row[width] for row in rows]
+    columns = [
+        labels_of(table, dimension, [row[at] for row in rows], witnesses) for at, dimension in enumerate(dimensions)
+    ]
     check_label_size(sum(sum(map(len, filter(None, column))) for column in columns))
     labels = zip(*columns, strict=True) if columns else [()] * len(rows)
     return [Grouped(texts, row[width + 1] * step, row[width + 2 :]) for texts, row in zip(labels, rows, strict=True)]
@@ -115,12 +121,27 @@ def check_label_size(chars: int) -> None:
         raise InvalidInput(f"the groups' labels exceed {MAX_LABEL_CHARS} characters; narrow the query", "filters")
 
 
-def _labels(table: Table, dimension: Dimension, rows: list[Any], at: int, witness_at: int) -> list[str | None]:
-    if numeric := _NUMERIC_DIMENSIONS.get(dimension.field):
-        return [None if row[at] is None else numeric[1](row[at]) for row in rows]
-    witnesses = {row[at]: row[witness_at] for row in rows}
-    texts = dict(zip(witnesses, table.labels(dimension, [*witnesses], [*witnesses.values()]), strict=True))
-    return [texts[row[at]] for row in rows]
+def group_key(table: Table, dimension: Dimension, alias: str) -> tuple[str, str]:
+    """As `Table.group_key`, for numbers too."""
+    if dimension.field in NUMBER_FIELDS:
+        column = table.number(dimension.field)
+        cases = (f"WHEN {column} < {edge:.17e} THEN {at}" for at, edge in enumerate(bands.EDGES[1:]))
+        return f"CASE WHEN {column} IS NULL THEN NULL {' '.join(cases)} ELSE {len(bands.EDGES) - 1} END", ""
+    if dimension.field in _NUMERIC_LABELS:
+        return "number" if dimension.field == "value" else "ts", ""
+    return table.group_key(dimension, alias)
+
+
+def witness_of(table: Table, dimensions: Sequence[Dimension]) -> str:
+    return table.witness([dimension for dimension in dimensions if dimension.field not in _NUMERIC_LABELS])
+
+
+def labels_of(table: Table, dimension: Dimension, keys: Sequence[Any], witnesses: Sequence[Any]) -> list[str | None]:
+    if label := _NUMERIC_LABELS.get(dimension.field):
+        return [None if key is None else label(key) for key in keys]
+    distinct = dict(zip(keys, witnesses, strict=True))
+    texts = dict(zip(distinct, table.labels(dimension, [*distinct], [*distinct.values()]), strict=True))
+    return [texts[key] for key in keys]
 
 
 def _select(table: Table, condition: str, order: str, offset: int, limit: int) -> Sequence[Change]:
@@ -128,21 +149,38 @@ def _select(table: Table, condition: str, order: str, offset: int, limit: int) -
     return table.fetch([ref for (ref,) in table.rows(sql)])
 
 
-def _condition(table: Table, condition: Condition) -> str:
+def condition_sql(table: Table, condition: Condition) -> str:
     match condition:
         case filters.Equals(field, texts):
             return table.equals(field, texts) if texts else "false"
         case filters.During():
             return _between("ts", *condition.inclusive(), "{:d}")
-        case filters.NumberBetween(low, high):
-            return _between("number", low, high, "{:.17e}")  # with an exponent, it is read as a double
-        case filters.HasTag(tag):
-            return table.has_tag(tag)
+        case filters.NumberBetween(low, high, field):
+            column = "number" if field == "value" else table.number(field)
+            return _between(column, low, high, "{:.17e}")  # with an exponent, it is read as a double
+        case filters.Contains(field, text):
+            return table.contains(field, text)
         case filters.HasMetadata(key, text):
             return table.has_metadata(key, text)
-        case filters.CommentContains(folded):
-            return table.comment_contains(folded)
+        case filters.Search(folded, in_values):
+            return table.search(folded, in_values)
+        case filters.Negative(middles):
+            return _below(table, "feedback_type", middles)
+        case filters.Not(inner):
+            return f"NOT coalesce({condition_sql(table, inner)}, false)"
+        case filters.Unresolved(name):
+            raise TypeError(f"the filter {name} has not been resolved")
     assert_never(condition)
+
+
+def _below(table: Table, field: str, middles: Mapping[str, float | Mapping[str, float]]) -> str:
+    sharing: dict[str, list[str]] = {}
+    for text, middle in middles.items():
+        test = _below(table, "feedback_source", middle) if isinstance(middle, Mapping) else f"number < {middle:.17e}"
+        sharing.setdefault(test, []).append(text)
+    return (
+        f"({' OR '.join(f'({table.equals(field, texts)} AND {test})' for test, texts in sharing.items()) or 'false'})"
+    )
 
 
 def _between(column: str, low: float, high: float, literal: str) -> str:

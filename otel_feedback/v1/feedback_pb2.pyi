@@ -112,6 +112,9 @@ class Feedback(google.protobuf.message.Message):
     TAGS_FIELD_NUMBER: builtins.int
     LINK_STATUS_FIELD_NUMBER: builtins.int
     UPDATED_AT_FIELD_NUMBER: builtins.int
+    LABEL_FIELD_NUMBER: builtins.int
+    REVISION_FIELD_NUMBER: builtins.int
+    REVIEWED_BY_FIELD_NUMBER: builtins.int
     ENTITY_TYPE_FIELD_NUMBER: builtins.int
     ENTITY_ID_FIELD_NUMBER: builtins.int
     ENTITY_NAME_FIELD_NUMBER: builtins.int
@@ -136,6 +139,13 @@ class Feedback(google.protobuf.message.Message):
     EXECUTION_SOURCE_FIELD_NUMBER: builtins.int
     EXPERIMENT_ID_FIELD_NUMBER: builtins.int
     MODEL_FIELD_NUMBER: builtins.int
+    DURATION_MS_FIELD_NUMBER: builtins.int
+    INPUT_TOKENS_FIELD_NUMBER: builtins.int
+    OUTPUT_TOKENS_FIELD_NUMBER: builtins.int
+    COST_FIELD_NUMBER: builtins.int
+    TOOLS_FIELD_NUMBER: builtins.int
+    FAILED_TOOLS_FIELD_NUMBER: builtins.int
+    DOCUMENTS_FIELD_NUMBER: builtins.int
     feedback_id: builtins.str
     """A new UUID if left out."""
     trace_id: builtins.str
@@ -151,6 +161,12 @@ class Feedback(google.protobuf.message.Message):
     source_id: builtins.str
     review_status: global___ReviewStatus.ValueType
     link_status: global___LinkStatus.ValueType
+    """Set by the server."""
+    label: builtins.str
+    """A label beside a number."""
+    revision: builtins.str
+    """Set by the server. It changes when what was sent changes."""
+    reviewed_by: builtins.str
     """Set by the server."""
     entity_type: builtins.str
     """The context, from here on, is filled from the trace where it is left out."""
@@ -177,6 +193,11 @@ class Feedback(google.protobuf.message.Message):
     execution_source: builtins.str
     experiment_id: builtins.str
     model: builtins.str
+    duration_ms: builtins.float
+    """The facts of the answer, which are filled in likewise."""
+    input_tokens: builtins.float
+    output_tokens: builtins.float
+    cost: builtins.float
     @property
     def timestamp(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """Now if left out. Kept to the millisecond."""
@@ -191,6 +212,12 @@ class Feedback(google.protobuf.message.Message):
     def updated_at(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """Set by the server."""
 
+    @property
+    def tools(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def failed_tools(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def documents(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -212,6 +239,9 @@ class Feedback(google.protobuf.message.Message):
         tags: collections.abc.Iterable[builtins.str] | None = ...,
         link_status: global___LinkStatus.ValueType = ...,
         updated_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        label: builtins.str | None = ...,
+        revision: builtins.str | None = ...,
+        reviewed_by: builtins.str | None = ...,
         entity_type: builtins.str | None = ...,
         entity_id: builtins.str | None = ...,
         entity_name: builtins.str | None = ...,
@@ -236,11 +266,22 @@ class Feedback(google.protobuf.message.Message):
         execution_source: builtins.str | None = ...,
         experiment_id: builtins.str | None = ...,
         model: builtins.str | None = ...,
+        duration_ms: builtins.float | None = ...,
+        input_tokens: builtins.float | None = ...,
+        output_tokens: builtins.float | None = ...,
+        cost: builtins.float | None = ...,
+        tools: collections.abc.Iterable[builtins.str] | None = ...,
+        failed_tools: collections.abc.Iterable[builtins.str] | None = ...,
+        documents: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_comment", b"_comment", "_entity_id", b"_entity_id", "_entity_name", b"_entity_name", "_entity_type", b"_entity_type", "_entity_version_id", b"_entity_version_id", "_environment", b"_environment", "_execution_source", b"_execution_source", "_experiment_id", b"_experiment_id", "_feedback_id", b"_feedback_id", "_feedback_source", b"_feedback_source", "_feedback_user_id", b"_feedback_user_id", "_message_id", b"_message_id", "_model", b"_model", "_organization_id", b"_organization_id", "_parent_entity_id", b"_parent_entity_id", "_parent_entity_name", b"_parent_entity_name", "_parent_entity_type", b"_parent_entity_type", "_parent_entity_version_id", b"_parent_entity_version_id", "_request_id", b"_request_id", "_resource_id", b"_resource_id", "_root_entity_id", b"_root_entity_id", "_root_entity_name", b"_root_entity_name", "_root_entity_type", b"_root_entity_type", "_root_entity_version_id", b"_root_entity_version_id", "_run_id", b"_run_id", "_service_name", b"_service_name", "_session_id", b"_session_id", "_source_id", b"_source_id", "_span_id", b"_span_id", "_thread_id", b"_thread_id", "_trace_id", b"_trace_id", "_user_id", b"_user_id", "comment", b"comment", "entity_id", b"entity_id", "entity_name", b"entity_name", "entity_type", b"entity_type", "entity_version_id", b"entity_version_id", "environment", b"environment", "execution_source", b"execution_source", "experiment_id", b"experiment_id", "feedback_id", b"feedback_id", "feedback_source", b"feedback_source", "feedback_user_id", b"feedback_user_id", "message_id", b"message_id", "metadata", b"metadata", "model", b"model", "number_value", b"number_value", "organization_id", b"organization_id", "parent_entity_id", b"parent_entity_id", "parent_entity_name", b"parent_entity_name", "parent_entity_type", b"parent_entity_type", "parent_entity_version_id", b"parent_entity_version_id", "request_id", b"request_id", "resource_id", b"resource_id", "root_entity_id", b"root_entity_id", "root_entity_name", b"root_entity_name", "root_entity_type", b"root_entity_type", "root_entity_version_id", b"root_entity_version_id", "run_id", b"run_id", "scope", b"scope", "service_name", b"service_name", "session_id", b"session_id", "source_id", b"source_id", "span_id", b"span_id", "text_value", b"text_value", "thread_id", b"thread_id", "timestamp", b"timestamp", "trace_id", b"trace_id", "updated_at", b"updated_at", "user_id", b"user_id", "value", b"value"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_comment", b"_comment", "_entity_id", b"_entity_id", "_entity_name", b"_entity_name", "_entity_type", b"_entity_type", "_entity_version_id", b"_entity_version_id", "_environment", b"_environment", "_execution_source", b"_execution_source", "_experiment_id", b"_experiment_id", "_feedback_id", b"_feedback_id", "_feedback_source", b"_feedback_source", "_feedback_user_id", b"_feedback_user_id", "_message_id", b"_message_id", "_model", b"_model", "_organization_id", b"_organization_id", "_parent_entity_id", b"_parent_entity_id", "_parent_entity_name", b"_parent_entity_name", "_parent_entity_type", b"_parent_entity_type", "_parent_entity_version_id", b"_parent_entity_version_id", "_request_id", b"_request_id", "_resource_id", b"_resource_id", "_root_entity_id", b"_root_entity_id", "_root_entity_name", b"_root_entity_name", "_root_entity_type", b"_root_entity_type", "_root_entity_version_id", b"_root_entity_version_id", "_run_id", b"_run_id", "_service_name", b"_service_name", "_session_id", b"_session_id", "_source_id", b"_source_id", "_span_id", b"_span_id", "_thread_id", b"_thread_id", "_trace_id", b"_trace_id", "_user_id", b"_user_id", "comment", b"comment", "entity_id", b"entity_id", "entity_name", b"entity_name", "entity_type", b"entity_type", "entity_version_id", b"entity_version_id", "environment", b"environment", "execution_source", b"execution_source", "experiment_id", b"experiment_id", "feedback_id", b"feedback_id", "feedback_source", b"feedback_source", "feedback_type", b"feedback_type", "feedback_user_id", b"feedback_user_id", "link_status", b"link_status", "message_id", b"message_id", "metadata", b"metadata", "model", b"model", "number_value", b"number_value", "organization_id", b"organization_id", "parent_entity_id", b"parent_entity_id", "parent_entity_name", b"parent_entity_name", "parent_entity_type", b"parent_entity_type", "parent_entity_version_id", b"parent_entity_version_id", "request_id", b"request_id", "resource_id", b"resource_id", "review_status", b"review_status", "root_entity_id", b"root_entity_id", "root_entity_name", b"root_entity_name", "root_entity_type", b"root_entity_type", "root_entity_version_id", b"root_entity_version_id", "run_id", b"run_id", "scope", b"scope", "service_name", b"service_name", "session_id", b"session_id", "source_id", b"source_id", "span_id", b"span_id", "tags", b"tags", "text_value", b"text_value", "thread_id", b"thread_id", "timestamp", b"timestamp", "trace_id", b"trace_id", "updated_at", b"updated_at", "user_id", b"user_id", "value", b"value"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_comment", b"_comment", "_cost", b"_cost", "_duration_ms", b"_duration_ms", "_entity_id", b"_entity_id", "_entity_name", b"_entity_name", "_entity_type", b"_entity_type", "_entity_version_id", b"_entity_version_id", "_environment", b"_environment", "_execution_source", b"_execution_source", "_experiment_id", b"_experiment_id", "_feedback_id", b"_feedback_id", "_feedback_source", b"_feedback_source", "_feedback_user_id", b"_feedback_user_id", "_input_tokens", b"_input_tokens", "_label", b"_label", "_message_id", b"_message_id", "_model", b"_model", "_organization_id", b"_organization_id", "_output_tokens", b"_output_tokens", "_parent_entity_id", b"_parent_entity_id", "_parent_entity_name", b"_parent_entity_name", "_parent_entity_type", b"_parent_entity_type", "_parent_entity_version_id", b"_parent_entity_version_id", "_request_id", b"_request_id", "_resource_id", b"_resource_id", "_reviewed_by", b"_reviewed_by", "_revision", b"_revision", "_root_entity_id", b"_root_entity_id", "_root_entity_name", b"_root_entity_name", "_root_entity_type", b"_root_entity_type", "_root_entity_version_id", b"_root_entity_version_id", "_run_id", b"_run_id", "_service_name", b"_service_name", "_session_id", b"_session_id", "_source_id", b"_source_id", "_span_id", b"_span_id", "_thread_id", b"_thread_id", "_trace_id", b"_trace_id", "_user_id", b"_user_id", "comment", b"comment", "cost", b"cost", "duration_ms", b"duration_ms", "entity_id", b"entity_id", "entity_name", b"entity_name", "entity_type", b"entity_type", "entity_version_id", b"entity_version_id", "environment", b"environment", "execution_source", b"execution_source", "experiment_id", b"experiment_id", "feedback_id", b"feedback_id", "feedback_source", b"feedback_source", "feedback_user_id", b"feedback_user_id", "input_tokens", b"input_tokens", "label", b"label", "message_id", b"message_id", "metadata", b"metadata", "model", b"model", "number_value", b"number_value", "organization_id", b"organization_id", "output_tokens", b"output_tokens", "parent_entity_id", b"parent_entity_id", "parent_entity_name", b"parent_entity_name", "parent_entity_type", b"parent_entity_type", "parent_entity_version_id", b"parent_entity_version_id", "request_id", b"request_id", "resource_id", b"resource_id", "reviewed_by", b"reviewed_by", "revision", b"revision", "root_entity_id", b"root_entity_id", "root_entity_name", b"root_entity_name", "root_entity_type", b"root_entity_type", "root_entity_version_id", b"root_entity_version_id", "run_id", b"run_id", "scope", b"scope", "service_name", b"service_name", "session_id", b"session_id", "source_id", b"source_id", "span_id", b"span_id", "text_value", b"text_value", "thread_id", b"thread_id", "timestamp", b"timestamp", "trace_id", b"trace_id", "updated_at", b"updated_at", "user_id", b"user_id", "value", b"value"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_comment", b"_comment", "_cost", b"_cost", "_duration_ms", b"_duration_ms", "_entity_id", b"_entity_id", "_entity_name", b"_entity_name", "_entity_type", b"_entity_type", "_entity_version_id", b"_entity_version_id", "_environment", b"_environment", "_execution_source", b"_execution_source", "_experiment_id", b"_experiment_id", "_feedback_id", b"_feedback_id", "_feedback_source", b"_feedback_source", "_feedback_user_id", b"_feedback_user_id", "_input_tokens", b"_input_tokens", "_label", b"_label", "_message_id", b"_message_id", "_model", b"_model", "_organization_id", b"_organization_id", "_output_tokens", b"_output_tokens", "_parent_entity_id", b"_parent_entity_id", "_parent_entity_name", b"_parent_entity_name", "_parent_entity_type", b"_parent_entity_type", "_parent_entity_version_id", b"_parent_entity_version_id", "_request_id", b"_request_id", "_resource_id", b"_resource_id", "_reviewed_by", b"_reviewed_by", "_revision", b"_revision", "_root_entity_id", b"_root_entity_id", "_root_entity_name", b"_root_entity_name", "_root_entity_type", b"_root_entity_type", "_root_entity_version_id", b"_root_entity_version_id", "_run_id", b"_run_id", "_service_name", b"_service_name", "_session_id", b"_session_id", "_source_id", b"_source_id", "_span_id", b"_span_id", "_thread_id", b"_thread_id", "_trace_id", b"_trace_id", "_user_id", b"_user_id", "comment", b"comment", "cost", b"cost", "documents", b"documents", "duration_ms", b"duration_ms", "entity_id", b"entity_id", "entity_name", b"entity_name", "entity_type", b"entity_type", "entity_version_id", b"entity_version_id", "environment", b"environment", "execution_source", b"execution_source", "experiment_id", b"experiment_id", "failed_tools", b"failed_tools", "feedback_id", b"feedback_id", "feedback_source", b"feedback_source", "feedback_type", b"feedback_type", "feedback_user_id", b"feedback_user_id", "input_tokens", b"input_tokens", "label", b"label", "link_status", b"link_status", "message_id", b"message_id", "metadata", b"metadata", "model", b"model", "number_value", b"number_value", "organization_id", b"organization_id", "output_tokens", b"output_tokens", "parent_entity_id", b"parent_entity_id", "parent_entity_name", b"parent_entity_name", "parent_entity_type", b"parent_entity_type", "parent_entity_version_id", b"parent_entity_version_id", "request_id", b"request_id", "resource_id", b"resource_id", "review_status", b"review_status", "reviewed_by", b"reviewed_by", "revision", b"revision", "root_entity_id", b"root_entity_id", "root_entity_name", b"root_entity_name", "root_entity_type", b"root_entity_type", "root_entity_version_id", b"root_entity_version_id", "run_id", b"run_id", "scope", b"scope", "service_name", b"service_name", "session_id", b"session_id", "source_id", b"source_id", "span_id", b"span_id", "tags", b"tags", "text_value", b"text_value", "thread_id", b"thread_id", "timestamp", b"timestamp", "tools", b"tools", "trace_id", b"trace_id", "updated_at", b"updated_at", "user_id", b"user_id", "value", b"value"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_comment", b"_comment"]) -> typing.Literal["comment"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_cost", b"_cost"]) -> typing.Literal["cost"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_duration_ms", b"_duration_ms"]) -> typing.Literal["duration_ms"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_entity_id", b"_entity_id"]) -> typing.Literal["entity_id"] | None: ...
     @typing.overload
@@ -262,11 +303,17 @@ class Feedback(google.protobuf.message.Message):
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_feedback_user_id", b"_feedback_user_id"]) -> typing.Literal["feedback_user_id"] | None: ...
     @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_input_tokens", b"_input_tokens"]) -> typing.Literal["input_tokens"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_label", b"_label"]) -> typing.Literal["label"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_message_id", b"_message_id"]) -> typing.Literal["message_id"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_model", b"_model"]) -> typing.Literal["model"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_organization_id", b"_organization_id"]) -> typing.Literal["organization_id"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_output_tokens", b"_output_tokens"]) -> typing.Literal["output_tokens"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_parent_entity_id", b"_parent_entity_id"]) -> typing.Literal["parent_entity_id"] | None: ...
     @typing.overload
@@ -279,6 +326,10 @@ class Feedback(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_request_id", b"_request_id"]) -> typing.Literal["request_id"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_resource_id", b"_resource_id"]) -> typing.Literal["resource_id"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_reviewed_by", b"_reviewed_by"]) -> typing.Literal["reviewed_by"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_revision", b"_revision"]) -> typing.Literal["revision"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_root_entity_id", b"_root_entity_id"]) -> typing.Literal["root_entity_id"] | None: ...
     @typing.overload
@@ -453,15 +504,21 @@ class ReviewFeedbackRequest(google.protobuf.message.Message):
 
     FEEDBACK_ID_FIELD_NUMBER: builtins.int
     REVIEW_STATUS_FIELD_NUMBER: builtins.int
+    REVISION_FIELD_NUMBER: builtins.int
     feedback_id: builtins.str
     review_status: global___ReviewStatus.ValueType
+    revision: builtins.str
+    """The record as the reviewer saw it. If it has changed since, the call fails with FAILED_PRECONDITION."""
     def __init__(
         self,
         *,
         feedback_id: builtins.str = ...,
         review_status: global___ReviewStatus.ValueType = ...,
+        revision: builtins.str | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["feedback_id", b"feedback_id", "review_status", b"review_status"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_revision", b"_revision", "revision", b"revision"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_revision", b"_revision", "feedback_id", b"feedback_id", "review_status", b"review_status", "revision", b"revision"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_revision", b"_revision"]) -> typing.Literal["revision"] | None: ...
 
 global___ReviewFeedbackRequest = ReviewFeedbackRequest
 

@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from otel_feedback.api.operation import Call, Operation
 from otel_feedback.errors import InvalidInput
-from otel_feedback.model.filters import FILTER_TYPES, parse_filter
+from otel_feedback.model.filters import FILTER_TYPES
 from otel_feedback.model.ids import normal_span_id, normal_trace_id
 from otel_feedback.model.limits import MAX_PER_PAGE
 from otel_feedback.model.parsing import convert
@@ -29,14 +29,14 @@ def _inbox(call: Call) -> inbox.Inbox:
         call.query.pop("after", None),
         convert(call.query.pop("limit", 25), _Limit, path="limit", strict=False),
     )
-    return inbox.page(call.core, call.tenant, parse_filter(call.query), after, limit)
+    return inbox.page(call.core, call.tenant, call.conditions(), after, limit)
 
 
 def _selection(call: Call) -> dashboard.Selection:
     edges = convert(call.query.pop("edges", "").split(","), _Edges, path="edges", strict=False)
     if len(edges) % 2 == 0 or any(start >= end for start, end in pairwise(edges)):
         raise InvalidInput("expected rising times that bound an even number of buckets", "edges")
-    return dashboard.Selection(call.query.pop("type", ""), parse_filter(call.query), edges)
+    return dashboard.Selection(call.query.pop("type", ""), call.conditions(), edges)
 
 
 def _groups(call: Call) -> dashboard.Groups:
@@ -57,7 +57,7 @@ OPERATIONS = [
     ),
     Operation(
         "GET", "/review/summary", "read", "How much the inbox holds",
-        lambda call: inbox.summary(call.core, call.tenant, parse_filter(call.query)), inbox.Summary, query=FILTER_TYPES,
+        lambda call: inbox.summary(call.core, call.tenant, call.conditions()), inbox.Summary, query=FILTER_TYPES,
     ),
     Operation(
         "GET", "/review/overview", "read", "One type's trend and distribution",

@@ -33,8 +33,10 @@ def is_number(record):
 
 def texts(record, name):
     """What a record has under a filter's or a dimension's name; [None] if nothing."""
-    if name == "tags":
-        return sorted(set(record.get("tags") or [None]))
+    if name in ("tags", "tools"):
+        return sorted(set(record.get(name) or [None]))
+    if name == "cost":
+        return [{0: "0-0.00001", 0.02: "0.02-0.05", 0.049: "0.02-0.05", 0.05: "0.05-0.1", 7: "5-10"}.get(record[name])]
     if name == "label":
         return [None if is_number(record) else record["value"]]
     value = (record.get("metadata") or {}).get(name[9:]) if name.startswith("metadata.") else record.get(name)
@@ -50,8 +52,19 @@ def holds(record, name, given):
             return start <= at <= end and not on_open_end
         case "value":
             return is_number(record) and given.get("min", -1e100) <= record["value"] <= given.get("max", 1e100)
-        case "tags":
-            return set(several) <= set(record.get("tags") or [])
+        case "cost":
+            on_open_end = given.get("maxExclusive") and record[name] == given["max"]
+            return (
+                record[name] is not None
+                and given.get("min", 0) <= record[name] <= given.get("max", 9)
+                and not on_open_end
+            )
+        case "tags" | "tools":
+            return set(several) <= set(record.get(name) or [])
+        case "search":
+            return any(
+                given.casefold() in (text or "").casefold() for text in [record["comment"], *texts(record, "label")]
+            )
         case "comment":
             return given.casefold() in (record.get("comment") or "").casefold()
         case "metadata":

@@ -16,8 +16,10 @@ START_MS, SIZE = 1772323200000, 2600  # more than twice the texts that a store c
 VALUES = [0, -1, -2.5, 3, "3", 1, 5, 0.125, "wrong", ""]
 ENUMS = {name: ["agent", "tool"] for name in ("entityType", "parentEntityType", "rootEntityType")}
 SET_APART = {"feedbackId", "feedbackType", "feedbackSource", "reviewStatus", "linkStatus"}
-PLAIN = [FIELDS[name].json_name for name in TEXT_FIELDS if FIELDS[name].json_name not in SET_APART]
+NOT_PLAIN = {"label", "reviewedBy"}
+PLAIN = [FIELDS[name].json_name for name in TEXT_FIELDS if FIELDS[name].json_name not in SET_APART | NOT_PLAIN]
 DIMENSIONS = [*PLAIN, *sorted(SET_APART), "tags", "value", "timestamp", "metadata.plan", "metadata.n", "metadata.no"]
+DIMENSIONS += ["tools", "cost"]
 
 
 def content(rng, n):
@@ -33,6 +35,8 @@ def content(rng, n):
         "environment": rng.choice([None, "", "prod"]),
         "comment": rng.choice([None, "", "Straße 50%", "too_SLOW", f"note {n}"]),
         "tags": rng.choice([None, [], ["x"], *[["y", f"tag-{n}", "x", "y"], [f"tag-{n // 2}"]] * 3]),
+        "tools": rng.choice([None, [], ["x"], ["x", f"tool-{n}"]]),
+        "cost": rng.choice([None, 0, 0.02, 0.049, 0.05, 7]),
         "metadata": rng.choice([None, {"plan": None}, *[{"plan": rng.choice(["pro", 3, "3", True]), "n": n}] * 5]),
     }
 
@@ -83,6 +87,9 @@ def each_filter(rng, records):
         "tags": rng.choice([["x"], ["x", "y"], [occurring("tags")]]),
         "comment": rng.choice(["STRASSE", "%", "_s", "note 1"]),
         "metadata": rng.choice([{"plan": "3"}, {"plan": "true"}, {"n": occurring("metadata.n")}]),
+        "tools": [occurring("tools")],
+        "cost": rng.choice([{"min": 0.05}, {"max": 0.05}, {"max": 0.05, "maxExclusive": True}]),
+        "search": rng.choice(["STRASSE", "RON", "3"]),
         "metadataKey": rng.choice(["plan", "n"]),
         "unset": rng.choice(PLAIN),
     }
@@ -91,7 +98,9 @@ def each_filter(rng, records):
 def some_filters(rng, records):
     """None, or one of the filters that are unlike the rest, and at times one more."""
     choices = each_filter(rng, records)
-    names = rng.sample(["timestamp", "value", "tags", "comment", "metadata", "metadataKey", "unset"], rng.randint(0, 1))
+    names = rng.sample(
+        ["timestamp", "value", "tags", "comment", "metadata", "tools", "cost", "unset"], rng.randint(0, 1)
+    )
     return {name: choices[name] for name in names + rng.sample(sorted(choices), rng.randint(0, 1))}
 
 

@@ -5,7 +5,8 @@ import statistics
 
 import pytest
 
-from otel_feedback.service.query.intervals import infer_scale, mean_interval
+from otel_feedback.service.query.intervals import mean_interval
+from otel_feedback.service.scales import infer_scale
 
 ROUNDS = 1500
 VOTERS = {

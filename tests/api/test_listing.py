@@ -79,7 +79,7 @@ def test_a_mistake_in_a_query_is_a_400_that_names_it(api):
         "tags=[1]": "tags.0",
         "value=high": "value",
         "value=nan": "value",
-        "unset=tags": "unset",
+        "unset=scope": "unset",
         "page=-1": "page",
         "page=1.5": "page",
         "perPage=0": "perPage",
@@ -126,6 +126,7 @@ def test_discovery_gives_the_sorted_values_found_on_live_feedback(api):
     )
     api.call("DELETE", "/feedback", {"feedbackIds": ["gone"]})
     summary = {"feedbackType": "rating", "feedbackSource": "", "count": 2, "numericCount": 1, "scale": [1, 5]}
+    summary["isEvaluator"] = False
     found = {
         "entity-types": {"entityTypes": ["agent", "tool"]},
         "entity-names": {"names": ["helper", "search"]},

@@ -2,10 +2,12 @@
 
 import uuid
 from datetime import UTC, datetime, timedelta
+from unittest.mock import ANY
 
 import pytest
 
 from otel_feedback.model.record import FIELDS_BY_JSON_NAME
+from otel_feedback.model.requests import SERVER_SET_FIELDS
 from tests.api.calls import NOON, Poller, fill, ids, put, refused_field, review
 from tests.support import wire
 from tests.support.server import eventually
@@ -23,7 +25,8 @@ def test_a_bare_create_gets_an_id_a_time_and_every_key(api):
     assert uuid.UUID(record.pop("feedbackId")).version == 4
     for name in "timestamp", "updatedAt":
         assert abs(datetime.fromisoformat(record.pop(name)) - datetime.now(UTC)) < timedelta(minutes=5)
-    assert len(record) == 38 + 4 - 3
+    assert len(record) == len(FIELDS_BY_JSON_NAME) - 3
+    assert record.pop("revision")
     assert {name: value for name, value in record.items() if value is not None} == {
         "feedbackType": "rating",
         "value": 5,
@@ -35,7 +38,9 @@ def test_a_bare_create_gets_an_id_a_time_and_every_key(api):
 
 
 def test_every_field_comes_back_as_sent(api):
-    sent = {name: f"{name} \0'\"\\ 👍" for name in FIELDS_BY_JSON_NAME if name not in ("linkStatus", "updatedAt")}
+    sent = {name: f"{name} \0'\"\\ 👍" for name in FIELDS_BY_JSON_NAME if name not in SERVER_SET_FIELDS}
+    sent |= {"value": 2, "durationMs": 1500, "inputTokens": 0, "outputTokens": 7, "cost": 0.25}
+    sent |= {"tools": ["a"], "failedTools": [], "documents": ["kb"]}
     sent |= dict.fromkeys(("entityType", "parentEntityType", "rootEntityType"), "tool")
     sent |= {"timestamp": NOON, "reviewStatus": "reviewed", "tags": ["b", "a", "b"], "source": sent["feedbackSource"]}
     sent |= {"metadata": {"a": [1, None, {"b": 1.5}]}, "scope": {}}
@@ -67,7 +72,8 @@ def test_anonymous_feedback_is_not_credited_to_the_traced_user(api):
 
 def test_a_bad_field_is_named_and_nothing_is_stored(api):
     bad = {
-        "value": [True, None, {}, [1], 1e101],
+        "value": [None, {}, [1], 1e101],
+        "cost": [-1, "1"],
         "feedbackType": ["", None, 3],
         "feedbackId": ["", " ", "x" * 1025],
         "timestamp": ["yesterday", "2026-03-01T12:00:00", "1969-12-31T00:00:00Z"],
@@ -185,7 +191,7 @@ def test_a_record_that_was_read_can_be_edited_and_put_back(api):
     api.send("traces", wire.traces(*wire.agent_run(message_id="m")))
     record = api.get(api.create(feedbackId="a", messageId="m"))
     assert put(api, "a", **record | {"value": 1}).status_code == 200
-    assert api.get("a") | {"updatedAt": None} == record | {"value": 1, "updatedAt": None}
+    assert api.get("a") | {"updatedAt": None} == record | {"value": 1, "updatedAt": None, "revision": ANY}
 
 
 def test_only_a_replace_that_changes_something_reopens_the_review(api):
@@ -201,6 +207,7 @@ def test_review_sets_one_field_either_way_and_repeatably(api):
     for status in "reviewed", "reviewed", "needs-review":
         assert review(api, "a", status).json() | {"updatedAt": None} == before | {
             "reviewStatus": status,
+            "reviewedBy": "tests" if status == "reviewed" else None,
             "updatedAt": None,
         }
     assert refused_field(review(api, "a", "done")) == "reviewStatus"

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from otel_feedback.model.requests import BatchRequest, DeleteRequest
+from otel_feedback.model.requests import BatchRequest, DeleteRequest, ReviewRequest
 from otel_feedback.service.privacy import deletes
 from otel_feedback.service.query.export import export
 from otel_feedback.service.write import api_writes
@@ -60,7 +60,7 @@ def test_a_record_that_changes_during_an_export_comes_exactly_once(core):
     pieces = export(core, "t", (), "jsonl")
     first = next(pieces)
     for key in "r0", "r2000":
-        api_writes.review(core, "t", key, "reviewed")
+        api_writes.review(core, "t", key, ReviewRequest("reviewed"))
     deletes.delete_feedback(core, "t", DeleteRequest(["r2001"]))
     found = lines(first + b"".join(pieces))
     assert sorted(line["value"] for line in found) == [n for n in range(2100) if n != 2001]

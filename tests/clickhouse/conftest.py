@@ -1,6 +1,6 @@
 import pytest
 
-from otel_feedback.service.core import Core
+from otel_feedback.service import opening
 from otel_feedback.store.opening import open_store
 
 
@@ -10,7 +10,7 @@ def open_core(tmp_path):
     cores = []
 
     def open_one(url):
-        cores.append(Core(open_store(url, tmp_path / "data")))
+        cores.append(opening.open_core(open_store(url, tmp_path / "data")))
         return cores[-1]
 
     yield open_one

@@ -2,7 +2,7 @@ import pytest
 
 from otel_feedback.errors import Unavailable
 from otel_feedback.model.erasure import EraseRequest
-from otel_feedback.model.requests import DeleteRequest, DeleteTracesRequest
+from otel_feedback.model.requests import DeleteRequest, DeleteTracesRequest, ReviewRequest
 from otel_feedback.service.privacy import deletes, erasure
 from otel_feedback.service.query import listing
 from otel_feedback.service.write import api_writes, ingest
@@ -52,7 +52,7 @@ def stop_merges(core):
 
 RETRIES = {
     "calling again": lambda core, delete: delete(core),
-    "a review": lambda core, _: api_writes.review(core, "t", "a", "reviewed"),
+    "a review": lambda core, _: api_writes.review(core, "t", "a", ReviewRequest("reviewed")),
     "the reconciler": lambda core, _: core.store.reconciler.tick(grace_s=0),
 }
 

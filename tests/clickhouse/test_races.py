@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from otel_feedback.context.conventions import Conventions
 from otel_feedback.errors import NotFound, Unavailable
-from otel_feedback.model.requests import DeleteRequest, DeleteTracesRequest
+from otel_feedback.model.requests import DeleteRequest, DeleteTracesRequest, ReviewRequest
 from otel_feedback.model.transfer import RehydrateRequest
 from otel_feedback.service.privacy import deletes
 from otel_feedback.service.write import api_writes, bulk, ingest
@@ -34,7 +34,7 @@ def vote(value, second):
 
 def review(core, tenant):
     with suppress(NotFound):
-        api_writes.review(core, tenant, "a", "reviewed")
+        api_writes.review(core, tenant, "a", ReviewRequest("reviewed"))
 
 
 def delete(core, tenant):

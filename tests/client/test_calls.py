@@ -146,7 +146,7 @@ def test_a_cut_export_raises(connect, stand_in):
 
 
 def test_the_typed_keywords_are_the_records_fields_and_filters():
-    given_otherwise = {"feedback_type", "value", "source", "link_status", "updated_at"}
+    given_otherwise = {"feedback_type", "value", "source", "link_status", "updated_at", "revision", "reviewed_by"}
     assert set(Fields.__annotations__) == set(FIELDS) - given_otherwise
     assert set(map(json_name, Filters.__annotations__)) - {"since", "until"} == set(FILTER_TYPES) - {"source"}
 

@@ -7,7 +7,7 @@ import pytest
 
 from otel_feedback.exporters.engine import requests
 from otel_feedback.exporters.engine.status import destinations_holding
-from otel_feedback.model.requests import WriteRequest
+from otel_feedback.model.requests import ReviewRequest, WriteRequest
 from otel_feedback.service.query import listing
 from otel_feedback.service.write import api_writes, apply, ingest
 from tests.exporters.conftest import TENANT
@@ -168,7 +168,7 @@ def test_changes_reviews_and_deletions_follow_a_record(rig, backend):
     for step in (
         lambda: rig.send(rating("a", 1)),
         lambda: rig.send(rating("a", 2, REPLACE)),
-        lambda: api_writes.review(rig.core, TENANT, "a", "reviewed"),
+        lambda: api_writes.review(rig.core, TENANT, "a", ReviewRequest("reviewed")),
         lambda: rig.delete("a"),
     ):
         step()

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from otel_feedback.exporters.config import read_exporters
+from otel_feedback.model.requests import ReviewRequest
 from otel_feedback.service.write import api_writes
 from tests.exporters.conftest import TENANT
 from tests.exporters.standins import Mastra, json_reply
@@ -62,7 +63,7 @@ def test_changes_go_under_the_same_id_and_reviews_and_deletions_send_nothing(rig
     for value in 1, 2:
         rig.send(rating("a", value, {"feedback.action": "replace"}))
         rig.run()
-    api_writes.review(rig.core, TENANT, "a", "reviewed")
+    api_writes.review(rig.core, TENANT, "a", ReviewRequest("reviewed"))
     rig.run()
     rig.delete("a")
     rig.run()

@@ -5,6 +5,7 @@ import pytest
 from posthog import Posthog
 
 from otel_feedback.exporters.engine import requests
+from otel_feedback.model.requests import ReviewRequest
 from otel_feedback.service.write import api_writes
 from tests.exporters.conftest import TENANT
 from tests.exporters.standins import json_reply
@@ -82,7 +83,7 @@ def test_retries_late_context_reviews_and_a_resend_keep_each_events_identity(rig
     assert (first["posthog-request-id"], second["posthog-attempt"]) == (second["posthog-request-id"], "2")
     rig.send_spans(*agent_run(attributes=USER))
     rig.run()
-    api_writes.review(rig.core, TENANT, "a", "reviewed")
+    api_writes.review(rig.core, TENANT, "a", ReviewRequest("reviewed"))
     rig.run()
     assert [event["event"] for event in posthog.events[4:]] == ["$ai_feedback"]
     assert posthog.events[4]["properties"]["user_id"] == "user-7"

@@ -4,7 +4,7 @@ import subprocess
 import sysconfig
 from typing import get_args
 
-from otel_feedback.model.record import FIELDS, TEXT_FIELDS, LinkStatus, ReviewStatus
+from otel_feedback.model.record import FIELDS, LIST_FIELDS, TEXT_FIELDS, LinkStatus, ReviewStatus
 from otel_feedback.model.requests import ContextMode
 from otel_feedback.v1 import feedback_pb2 as pb
 from otel_feedback.v1 import feedback_pb2_grpc
@@ -18,7 +18,7 @@ def test_the_message_has_the_records_fields():
     fields = pb.Feedback.DESCRIPTOR.fields_by_name
     assert set(fields) - {"number_value", "text_value"} == set(FIELDS) - {"value", "source"}
     assert {name for name, f in fields.items() if f.type in (f.TYPE_STRING, f.TYPE_ENUM)} == {
-        *(*TEXT_FIELDS, "tags", "text_value")
+        *(*TEXT_FIELDS, *LIST_FIELDS, "revision", "text_value")
     }
 
 

@@ -39,8 +39,11 @@ def failure(action):
 
 def test_every_field_is_the_same_over_grpc_and_http(call, api):
     texts = {name: "agent" if "entity_type" in name else name for name in TEXT_FIELDS if "_status" not in name}
+    del texts["label"], texts["reviewed_by"]
     metadata = {"n": 5, "deep": {"list": [1.5, None, True, {}]}}
-    sent = pb.Feedback(**texts, text_value="5", tags=["b", "a"], review_status=pb.REVIEW_STATUS_REVIEWED)
+    sent = pb.Feedback(
+        **texts, text_value="5", tags=["b", "a"], tools=["t"], cost=0.5, review_status=pb.REVIEW_STATUS_REVIEWED
+    )
     sent.metadata.update(metadata)
     sent.scope.SetInParent()
     sent.timestamp.FromDatetime(datetime(2026, 3, 1, tzinfo=UTC))
@@ -53,6 +56,7 @@ def test_every_field_is_the_same_over_grpc_and_http(call, api):
     got = call("Get", feedback_id="feedback_id").feedback
     sent.link_status = pb.LINK_STATUS_PENDING
     sent.updated_at.CopyFrom(got.updated_at)
+    sent.revision, sent.reviewed_by = record["revision"], "tests"
     assert got == sent
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from otel_feedback.model.entry import Derived, Entry, Review, deletion
-from otel_feedback.model.record import CONTEXT_FIELDS, FIELDS, Feedback
+from otel_feedback.model.record import CONTEXT_FIELDS, LIST_FIELDS, NUMBER_FIELDS, Feedback
 from otel_feedback.model.validation import normalize
 from otel_feedback.otlp import wire
 from otel_feedback.otlp.decode import decode_logs
@@ -49,7 +49,8 @@ objects = st.dictionaries(
     ),
     max_size=2,
 )
-special = {"tags": st.lists(st.text(max_size=3), max_size=2), "message_id": ids}
+special = dict.fromkeys(LIST_FIELDS, st.lists(st.text(max_size=3), max_size=2)) | {"message_id": ids}
+special |= dict.fromkeys(NUMBER_FIELDS, st.sampled_from([0, 0.5, 1500]))
 contexts = st.fixed_dictionaries(
     {},
     optional={
@@ -92,10 +93,6 @@ def entries(draw):
 def test_an_entry_crosses_the_wire_unchanged(entry):
     decoded, refusals = decode_logs(encode_logs([entry]), 0)
     assert (decoded, refusals.message) == ([entry], "")
-
-
-def test_a_record_has_mastras_38_fields_and_four_more():
-    assert list(FIELDS)[38:] == ["link_status", "message_id", "model", "updated_at"]
 
 
 @pytest.mark.parametrize(

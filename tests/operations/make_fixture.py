@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from otel_feedback.model.erasure import EraseRequest
-from otel_feedback.model.requests import DeleteRequest
+from otel_feedback.model.requests import DeleteRequest, ReviewRequest
 from otel_feedback.service.core import Core
 from otel_feedback.service.privacy import deletes, erasure
 from otel_feedback.service.write import api_writes, ingest
@@ -36,7 +36,7 @@ def main():
         erasure.erase(core, "default", EraseRequest("ada"), lambda *_: [])
         for tenant in "default", "other":
             ingest.receive_logs(core, tenant, RECORDS)
-        api_writes.review(core, "default", "linked", "reviewed")
+        api_writes.review(core, "default", "linked", ReviewRequest("reviewed"))
         deletes.delete_feedback(core, "default", DeleteRequest(["deleted"]))
         core.store.close()
         backup.back_up(data, copy)

@@ -86,7 +86,10 @@ def test_the_fixture_has_todays_tables_or_the_format_number_has_risen(folder, tm
     def tables(data):
         EmbeddedStore(data).close()
         with closing(apsw.Connection(str(data / "feedback.sqlite"))) as db:
-            return sorted(db.execute("SELECT name, sql FROM sqlite_schema"))
+            return sorted(
+                (name, "".join(sql.split()))
+                for name, sql in db.execute("SELECT name, sql FROM sqlite_schema WHERE sql NOT NULL")
+            )
 
     assert tables(folder) == tables(tmp_path / "new")
 

@@ -13,7 +13,7 @@ from otel_feedback.context.span_view import describe_spans
 from otel_feedback.exporters.config import MastraConfig
 from otel_feedback.exporters.destinations.base import SPANS, Exporter, Item, Mapped, Memo, Reply, json_list
 from otel_feedback.model.entry import Entry
-from otel_feedback.model.record import CONTEXT_FIELDS, FIELDS, as_text
+from otel_feedback.model.record import CONTEXT_FIELDS, FACT_FIELDS, FIELDS, as_text
 from otel_feedback.model.times import iso
 from otel_feedback.otlp.http_sender import HttpSender, failure
 from otel_feedback.otlp.sender import Outcome
@@ -27,7 +27,8 @@ _SPANS_PATH = "/spans/publish"
 
 _OWN = ("feedback_id", "trace_id", "span_id", "feedback_type", "value", "comment", "feedback_user_id", "source_id")
 _OWN_KEYS = [FIELDS[name].json_name for name in _OWN]
-_CONTEXT = ("trace_id", "span_id", *(name for name in CONTEXT_FIELDS if name not in ("message_id", "model")))
+_NOT_MASTRAS = ("message_id", "model", *FACT_FIELDS)
+_CONTEXT = ("trace_id", "span_id", *(name for name in CONTEXT_FIELDS if name not in _NOT_MASTRAS))
 _CONTEXT_KEYS = ["source" if name == "execution_source" else FIELDS[name].json_name for name in _CONTEXT]
 _own, _context = attrgetter(*_OWN), attrgetter(*_CONTEXT)
 

@@ -13,7 +13,7 @@ import msgspec
 from otel_feedback.exporters.destinations.base import IdentityChanged, Item, Mapped, Memo, NeedsLink
 from otel_feedback.exporters.omission import Omission
 from otel_feedback.model.entry import UNDATED, Entry
-from otel_feedback.model.record import CONTEXT_FIELDS, Feedback, as_text
+from otel_feedback.model.record import CONTEXT_FIELDS, FACT_FIELDS, Feedback, as_text
 from otel_feedback.model.times import NS_PER_MS, iso_ms, to_ms
 
 AI, ANALYTICS = "ai", "analytics"
@@ -21,7 +21,8 @@ FEEDBACK, METRIC, RETRACTION = "$ai_feedback", "$ai_metric", "feedback_retracted
 
 _MAX_DISTINCT_ID_BYTES = 200
 _NO_METRIC, _SPENT = -1, -2  # no version has been a metric yet; none may be again
-_FIELDS = ("feedback_id", "feedback_type", "span_id", "source_id", "feedback_user_id", *CONTEXT_FIELDS)
+_CONTEXT = [name for name in CONTEXT_FIELDS if name not in FACT_FIELDS]
+_FIELDS = ("feedback_id", "feedback_type", "span_id", "source_id", "feedback_user_id", *_CONTEXT)
 _fields = attrgetter(*_FIELDS)
 _COMMON = {"$lib": "otel-feedback", "$geoip_disable": True}  # the sender's address is this server's
 _LIFTED_KEYS = frozenset(("userId", "sessionId", "distinct_id", "token", "api_key"))

@@ -1,13 +1,9 @@
 """How long data is kept."""
 
-import re
-
 import msgspec
 
 from otel_feedback.errors import InvalidInput
-
-_UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 365 * 86_400}
-_AGE = re.compile(r"([1-9][0-9]{0,8}) ?([smhdwy])")
+from otel_feedback.model.times import AGE_FORM, read_age
 
 
 class Retention(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -18,8 +14,8 @@ class Retention(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         for name in self.__struct_fields__:
-            if (age := getattr(self, name)) is not None and not _AGE.fullmatch(str(age)):
-                raise InvalidInput(f"{name} must be a whole number and a unit (s, m, h, d, w or y), such as 30d")
+            if (age := getattr(self, name)) is not None and (_nanoseconds(str(age)) or 0) < 10**9:
+                raise InvalidInput(f"{name} must be {AGE_FORM}, and at least 1s")
 
     @property
     def unrated_traces_ns(self) -> int | None:
@@ -35,4 +31,5 @@ class Retention(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def _nanoseconds(age: str | int | None) -> int | None:
-    return int(age[:-1]) * _UNIT_S[age[-1]] * 10**9 if isinstance(age, str) else None
+    length = read_age(str(age))
+    return round(length.total_seconds()) * 10**9 if length else None

@@ -34,8 +34,10 @@ _SHIFT_MS = {"previous_day": _DAY_MS, "previous_week": 7 * _DAY_MS}
 
 
 def aggregate(core: Core, tenant: str, request: requests.AggregateRequest) -> responses.Aggregate:
+    conditions = conditions_of(core, tenant, request)
+
     def work(table: Table) -> responses.Aggregate:
-        measure = Measure(core, table, request, request.aggregation, ())
+        measure = Measure(core, table, request, conditions, request.aggregation, ())
         result = measure.total(table, measure.conditions)
         if earlier := request.compare_period and _shifted(measure.conditions, request.compare_period):
             previous = measure.total(table, earlier)
@@ -47,8 +49,10 @@ def aggregate(core: Core, tenant: str, request: requests.AggregateRequest) -> re
 
 
 def breakdown(core: Core, tenant: str, request: requests.BreakdownRequest) -> responses.Breakdown:
+    conditions = conditions_of(core, tenant, request)
+
     def work(table: Table) -> responses.Breakdown:
-        measure = Measure(core, table, request, request.aggregation, request.group_by)
+        measure = Measure(core, table, request, conditions, request.aggregation, request.group_by)
         groups = [
             measure.fill(
                 Group(value=None, dimensions=dict(zip(request.group_by, row.labels, strict=True))), row.figures
@@ -61,10 +65,10 @@ def breakdown(core: Core, tenant: str, request: requests.BreakdownRequest) -> re
 
 
 def time_series(core: Core, tenant: str, request: requests.TimeSeriesRequest) -> responses.TimeSeries:
-    group_by = request.group_by or []
+    conditions, group_by = conditions_of(core, tenant, request), request.group_by or []
 
     def work(table: Table) -> responses.TimeSeries:
-        measure = Measure(core, table, request, request.aggregation, group_by)
+        measure = Measure(core, table, request, conditions, request.aggregation, group_by)
         points: dict[Sequence[str | None], list[Point]] = {} if group_by else {(): []}
         for row in _grouped(table, measure, _INTERVAL_MS[request.interval], MAX_POINTS):
             point = measure.fill(Point(value=None, timestamp=_bucket_start(row.bucket_ms)), row.figures)
@@ -85,7 +89,7 @@ def time_series(core: Core, tenant: str, request: requests.TimeSeriesRequest) ->
 
 
 def percentiles(core: Core, tenant: str, request: requests.PercentilesRequest) -> responses.Percentiles:
-    conditions = conditions_of(request)
+    conditions = conditions_of(core, tenant, request)
     fractions = sorted(set(map(abs, request.percentiles)))  # -0.0 passes as a fraction, but not in SQL
 
     def work(table: Table) -> list[sql.Grouped]:

@@ -5,7 +5,8 @@ import msgspec
 from otel_feedback.model.filters import Filter
 from otel_feedback.model.limits import MAX_GROUPS
 from otel_feedback.service.core import Core
-from otel_feedback.service.query.measure import read_dimension, scale_of
+from otel_feedback.service.query.measure import read_dimension
+from otel_feedback.service.scales import Scales
 from otel_feedback.store import sql
 from otel_feedback.store.base import Dimension, Table
 
@@ -18,6 +19,7 @@ class TypeSummary(msgspec.Struct, rename="camel"):
     count: int
     numeric_count: int
     scale: tuple[float, float] | None
+    is_evaluator: bool
 
 
 def values(core: Core, tenant: str, dimension: str, conditions: Filter = ()) -> list[str]:
@@ -33,8 +35,11 @@ def types(core: Core, tenant: str, conditions: Filter = ()) -> list[TypeSummary]
     def work(table: Table) -> list[TypeSummary]:
         dimensions = [Dimension("feedback_type"), Dimension("feedback_source")]
         rows = sql.grouped(table, conditions, ["count(*)", "count(number)"], dimensions=dimensions, limit=MAX_GROUPS)
+        scales = Scales(core, table)
         return [
-            TypeSummary(name or "", source or "", count, numeric, scale_of(core, table, name or ""))
+            TypeSummary(
+                name or "", source or "", count, numeric, scales.of(name or "", source or ""), source in core.evaluators
+            )
             for (name, source), _, (count, numeric) in rows
         ]
 

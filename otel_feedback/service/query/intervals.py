@@ -4,23 +4,9 @@ import math
 from statistics import NormalDist
 
 from otel_feedback.model.responses import ConfidenceInterval
-
-Scale = tuple[float, float]
+from otel_feedback.service.scales import Scale
 
 _Z = NormalDist().inv_cdf(0.975)
-_THUMBS, _STARS = (-1.0, 1.0), (1.0, 5.0)
-_CUSTOMARY_SCALES = ((0.0, 1.0), _THUMBS, _STARS, (0.0, 10.0), (0.0, 100.0))
-
-
-def infer_scale(feedback_type: str, lowest: float, highest: float) -> Scale:
-    """For a type that is not declared: the narrowest customary scale that holds the values seen."""
-    name = feedback_type.casefold()
-    hinted = [_STARS] if "rating" in name or "star" in name else []
-    # Nothing but ones does not show whether "no" would be 0 or -1, so the wider scale is taken.
-    if ("thumb" in name and lowest != 0) or (lowest == highest == 1 and not hinted):
-        hinted = [_THUMBS]
-    fitting = (scale for scale in (*hinted, *_CUSTOMARY_SCALES) if scale[0] <= lowest and highest <= scale[1])
-    return next(fitting, (min(lowest, 0.0), max(highest, 0.0)))
 
 
 def mean_interval(count: int, total: float, squares: float, scale: Scale) -> ConfidenceInterval:

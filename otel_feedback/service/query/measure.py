@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from otel_feedback.errors import InvalidInput
-from otel_feedback.model.filters import LABEL, Equals, Filter, parse_filter, text_field
+from otel_feedback.model.filters import LABEL, Equals, Filter, Not, indexed_field
 from otel_feedback.model.parsing import within
 from otel_feedback.model.requests import Aggregation, AnalyticsRequest
 from otel_feedback.model.responses import Aggregate, Measured
 from otel_feedback.service.core import Core
-from otel_feedback.service.query.intervals import Scale, infer_scale, mean_interval
+from otel_feedback.service.filters import read_filter
+from otel_feedback.service.query.intervals import mean_interval
+from otel_feedback.service.scales import scale_of
 from otel_feedback.store import sql
 from otel_feedback.store.base import Dimension, Table
 
@@ -26,9 +28,9 @@ _FIGURES = {
 }
 
 
-def conditions_of(request: AnalyticsRequest) -> Filter:
+def conditions_of(core: Core, tenant: str, request: AnalyticsRequest) -> Filter:
     try:
-        conditions = (Equals("feedback_type", (request.feedback_type,)), *parse_filter(request.filters))
+        conditions = (Equals("feedback_type", (request.feedback_type,)), *read_filter(core, tenant, request.filters))
     except InvalidInput as error:
         raise within("filters", error) from None
     # As in Mastra, an empty list of types adds nothing to the one type that the request names.
@@ -38,42 +40,35 @@ def conditions_of(request: AnalyticsRequest) -> Filter:
 
 
 def read_dimension(name: str) -> Dimension:
-    if name in ("tag", "tags"):
+    if name == "tag":
         return Dimension("tags")
     if name.startswith("metadata."):
         return Dimension("metadata", name.removeprefix("metadata."))
-    return Dimension(name if name in ("value", "timestamp") else text_field(name, "groupBy"))
-
-
-def scale_of(core: Core, table: Table, feedback_type: str) -> Scale | None:
-    """The declared scale, or else one inferred from all of the type's values. None if it has no numbers."""
-    rule = core.types.get(feedback_type)
-    if declared := rule and rule.scale():
-        return declared
-    seen = table.number_range(feedback_type)
-    return seen and infer_scale(feedback_type, *seen)
+    return Dimension(name if name in ("value", "timestamp") else indexed_field(name, "groupBy").name)
 
 
 class Measure:
-    """Only numbers take part, unless the request groups or filters by label: then it counts text."""
+    """Only numbers take part, except in a count by label, where all that has one does."""
 
     def __init__(
         self,
         core: Core,
         table: Table,
         request: AnalyticsRequest,
+        conditions: Filter,
         aggregation: Aggregation,
         group_by: Sequence[str],
     ) -> None:
-        self.conditions = conditions_of(request)
+        self.conditions = conditions
         self.dimensions = [read_dimension(name) for name in group_by]
         self._aggregation = aggregation
         by_label = Dimension(LABEL) in self.dimensions or (request.filters or {}).get(LABEL) is not None
-        if by_label and aggregation != "count":
+        if by_label and aggregation != "count" and not table.number_range(request.feedback_type):
             raise InvalidInput("text feedback can only be counted", "aggregation")
+        by_label &= aggregation == "count"
         self.figures = ["count(*)" if by_label else "count(number)", *_FIGURES.get(aggregation, [table.dialect.last])]
         # Aggregates pass over the nulls of text feedback, which is quicker than filtering them out.
-        self.taking_part = "number IS NULL" if by_label else "true"
+        self.taking_part = sql.condition_sql(table, Not(Equals(LABEL, (None,)))) if by_label else "true"
         self.not_empty = f"{self.figures[0]} > 0"
         self._scale = scale_of(core, table, request.feedback_type) if aggregation == "avg" else None
 

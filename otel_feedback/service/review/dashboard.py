@@ -11,8 +11,9 @@ from otel_feedback.model.filters import LABEL, During, Equals, Filter, HasMetada
 from otel_feedback.model.limits import MAX_POINTS
 from otel_feedback.model.responses import ConfidenceInterval, Response
 from otel_feedback.service.core import Core
-from otel_feedback.service.query.intervals import Scale, mean_interval
-from otel_feedback.service.query.measure import NUMERIC, read_dimension, scale_of
+from otel_feedback.service.query.intervals import mean_interval
+from otel_feedback.service.query.measure import NUMERIC, read_dimension
+from otel_feedback.service.scales import Scale, scale_of
 from otel_feedback.store import sql
 from otel_feedback.store.base import Dimension, Table
 

@@ -12,8 +12,7 @@ from otel_feedback.model.record import Feedback, to_json_object
 from otel_feedback.model.responses import Response
 from otel_feedback.model.times import to_ms
 from otel_feedback.service.core import Core
-from otel_feedback.service.query.intervals import Scale
-from otel_feedback.service.query.measure import scale_of
+from otel_feedback.service.scales import Scale, scale_of
 from otel_feedback.service.write.linking import StoredTrace, stored_traces
 from otel_feedback.store import sql
 from otel_feedback.store.base import Dimension, Reader, Table

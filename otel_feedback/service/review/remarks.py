@@ -10,7 +10,7 @@ from otel_feedback.model.responses import WriteResult
 from otel_feedback.model.times import NS_PER_MS, from_ms
 from otel_feedback.service.core import Core
 from otel_feedback.service.query import listing
-from otel_feedback.service.query.measure import scale_of
+from otel_feedback.service.scales import scale_of
 from otel_feedback.service.write import api_writes
 
 SOURCE = "studio"

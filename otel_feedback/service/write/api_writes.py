@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from otel_feedback.errors import Conflict, InvalidInput, NotFound
 from otel_feedback.model.entry import Entry, Review
+from otel_feedback.model.ids import dashed
 from otel_feedback.model.parsing import within
-from otel_feedback.model.record import FIELDS, Feedback, ReviewStatus
-from otel_feedback.model.requests import BatchRequest, ContextMode, WriteRequest, read_feedback
+from otel_feedback.model.record import FIELDS, Feedback
+from otel_feedback.model.requests import BatchRequest, ContextMode, ReviewRequest, WriteRequest, read_feedback
 from otel_feedback.model.responses import BatchResult, Rejected, WriteResult, Written
 from otel_feedback.model.times import NS_PER_MS, from_ms, iso
 from otel_feedback.service.core import Core
@@ -21,9 +22,10 @@ from otel_feedback.store.base import Transaction
 _IDENTITY = ("trace_id", "timestamp", "organization_id", "resource_id")
 
 
-def create(core: Core, tenant: str, request: WriteRequest) -> WriteResult:
+def create(core: Core, tenant: str, request: WriteRequest, reviewer: str | None = None) -> WriteResult:
     """An id that is already known is left as it is, so that a retry undoes nothing."""
-    return WriteResult(_create(core, tenant, [_read(core, tenant, request.feedback, request.context_mode)])[0])
+    entry = _read(core, tenant, request.feedback, request.context_mode, reviewer)
+    return WriteResult(_create(core, tenant, [entry])[0])
 
 
 def create_batch(core: Core, tenant: str, request: BatchRequest) -> BatchResult:
@@ -36,13 +38,13 @@ def create_batch(core: Core, tenant: str, request: BatchRequest) -> BatchResult:
     return BatchResult(not rejected, _create(core, tenant, entries) if entries else [], rejected)
 
 
-def put(core: Core, tenant: str, feedback_id: str, request: WriteRequest) -> WriteResult:
+def put(core: Core, tenant: str, feedback_id: str, request: WriteRequest, reviewer: str | None = None) -> WriteResult:
     """Replace a record whole, or create it. Its trace, time, organization and resource cannot change."""
     if request.feedback.get("feedbackId") != feedback_id:
         raise InvalidInput("feedbackId must be given, and equal the id in the path", "feedback.feedbackId")
     if request.feedback.get("timestamp") is None:
         raise InvalidInput("a replacement needs the record's timestamp", "feedback.timestamp")
-    entry = _read(core, tenant, request.feedback, request.context_mode)
+    entry = _read(core, tenant, request.feedback, request.context_mode, reviewer)
 
     def work(tx: Transaction) -> Entry:
         stored = tx.get([entry.id])
@@ -53,9 +55,10 @@ def put(core: Core, tenant: str, feedback_id: str, request: WriteRequest) -> Wri
             raise Conflict("this feedback was deleted; only a record with a later timestamp can take its id")
         if old and old.sent and entry.sent:
             _check_identity(old.sent, old.record(), entry.sent)
-            if old.sent == entry.sent and "reviewStatus" not in request.feedback:
-                review = old.current_review  # nothing changed, so there is nothing to review again
-        write = replace(entry, action="replace", version=version, review=review and Review(version, review.status))
+            if review is None and old.review:
+                is_same = old.sent == entry.sent and "reviewStatus" not in request.feedback
+                review = old.current_review if is_same else Review(version, "needs-review")
+        write = replace(entry, action="replace", version=version, review=review and replace(review, version=version))
         return apply_writes(core, tx, [write], stored).changed.get(entry.id, write)
 
     written = core.store.write(tenant, work)
@@ -63,27 +66,38 @@ def put(core: Core, tenant: str, feedback_id: str, request: WriteRequest) -> Wri
     return WriteResult(_written(written, entry))
 
 
-def review(core: Core, tenant: str, feedback_id: str, status: ReviewStatus) -> Feedback:
+def review(core: Core, tenant: str, feedback_id: str, request: ReviewRequest, reviewer: str | None = None) -> Feedback:
+    """The review covers this revision alone, however late a write with an earlier version arrives."""
+
     def work(tx: Transaction) -> Feedback:
         entry = tx.get([feedback_id]).get(feedback_id)
         if entry is None or entry.sent is None:
             raise NotFound("no feedback has that id")
-        if entry.record().review_status != status:
-            entry = replace(entry, review=Review(next_version(core.now_ns(), entry), status))
-            tx.put([entry])
+        record, status = entry.record(), request.review_status
+        if request.revision not in (None, record.revision):
+            raise Conflict("the feedback has changed since that revision; read it again")
+        if record.review_status == status:
+            return record
+        mark = Review(next_version(core.now_ns(), entry), status, record.revision or "", reviewer or "")
+        tx.put([entry := replace(entry, review=mark)])
         return entry.record()
 
     return core.store.write(tenant, work)
 
 
-def _read(core: Core, tenant: str, fields: Mapping[str, Any], mode: ContextMode | None) -> Entry:
+def _read(
+    core: Core, tenant: str, fields: Mapping[str, Any], mode: ContextMode | None, reviewer: str | None = None
+) -> Entry:
     now = core.now_ns()
     try:
         sent = read_feedback(fields, from_ms(now // NS_PER_MS))
         entry = Entry(sent.feedback_id, now, "create", sent, provided=mode == "provided")
-        if sent.review_status == "reviewed":
-            entry.review, sent.review_status = Review(now, "reviewed"), "needs-review"
-        return admit(core, entry)
+        is_reviewed, sent.review_status = sent.review_status == "reviewed", "needs-review"
+        entry.dashed_trace_id = dashed(fields.get("traceId"))
+        entry = admit(core, entry)
+        if is_reviewed:
+            entry.review = Review(now, "reviewed", entry.revision or "", reviewer or "")
+        return entry
     except InvalidInput as error:
         # The message may quote what was sent; the field's name never does.
         core.activity.refuse(

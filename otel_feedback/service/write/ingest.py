@@ -89,7 +89,7 @@ def receive_spans(core: Core, tenant: str, body: bytes) -> Refusals:
     if core.redactor:
         chunks = list(map(core.redactor.chunk, chunks))
     if chunks:
-        core.store.pack(chunks)
+        core.store.prepare(chunks)
         core.store.write(tenant, lambda tx: apply_spans(core, tx, chunks))
     core.activity.accept(tenant, "spans", sum(chunk.span_count for chunk in chunks))
     core.activity.refuse_all(tenant, "spans", refusals)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from otel_feedback.context.conventions import Conventions
 from otel_feedback.context.rehydrate import ReadResources, Trace
 from otel_feedback.model.entry import Derived, Entry
-from otel_feedback.model.record import Feedback
+from otel_feedback.model.record import Context, Feedback
 from otel_feedback.otlp.spans import StoredSpan, load_spans
 from otel_feedback.store.base import Reader
 
@@ -59,11 +59,16 @@ def _derive(trace_id: str, trace: StoredTrace, sent: Feedback, provided: bool) -
     derived = trace.derive(sent.span_id, None if sent.trace_id else sent.message_id)
     if derived is None:
         return None
+    found: Context = derived.context | {"trace_id": trace_id}
     context = {
         name: value
-        for name, value in (derived.context | {"trace_id": trace_id}).items()
+        for name, value in found.items()
         if getattr(sent, name) is None and (not provided or name in _TARGET_FIELDS)
     }
+    if sent.metadata is not None and "metadata" in found and not provided:
+        left_out = {key: value for key, value in found["metadata"].items() if key not in sent.metadata}
+        if left_out:
+            context["metadata"] = left_out
     return replace(derived, context=context)
 
 

@@ -47,6 +47,12 @@ class History:
         self.owner, self.completion = owner, completion
         self.states = {state.digest: state for state in states}
         joined = _join(owner, [*self.states.values()])
+        # Another version spells the same state in other bytes, so a stored one is known by its content.
+        same = [
+            s for s in self.states.values() if s.saved and (s.entry, s.generation) == (joined.entry, joined.generation)
+        ]
+        if same:
+            joined = min(same, key=lambda state: (not completion or state.digest != completion.digest, state.digest))
         self.current = self.states.setdefault(joined.digest, joined)
 
     @classmethod
@@ -95,7 +101,7 @@ def _join(owner: int, states: list[State]) -> State:
     if len(states) == 1:
         return states[0]
     # Writes that differ only in the order of metadata keys tie, and all readers must pick the same one.
-    states.sort(key=lambda state: _encode(replace(state.entry, review=None)))
+    states.sort(key=lambda state: state.digest)
     merged = reduce(merge, (state.entry for state in states))
     write = _as_sent(merged)
     derived = [s for s in states if s.entry.derived and not s.entry.derived.imported and _as_sent(s.entry) == write]

@@ -1,5 +1,6 @@
 """Lookups. Each sees all that was acknowledged before it began; two in a row may see different moments."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, Literal
 
@@ -62,6 +63,15 @@ class ClickHouseReader:
     def by_keys(self, select: str, keys: Iterable[int], condition: str = "true") -> list[Any]:
         queries = (f"{select} WHERE {MINE} AND {condition} AND key IN {part}" for part in in_lists(keys))
         return [row for sql in queries for row in self.select(sql)]
+
+    def trace_sizes(self, trace_ids: Collection[str]) -> dict[str, int]:
+        sizes: Counter[str] = Counter()
+        keys = self.keys.trace.many(trace_ids)
+        for _, trace_id, size in set(
+            self.by_keys("SELECT chunk, trace_id, length(data) FROM spans", keys, "kind = 'chunk'")
+        ):
+            sizes[trace_id] += size
+        return {key: sizes[key] for key in trace_ids if key in sizes}
 
     def spans(self, trace_ids: Collection[str]) -> dict[str, bytes]:
         return joined_chunks(((trace_id, data) for _, trace_id, data in self.chunks(trace_ids)), trace_ids)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from otel_feedback.model.filters import text_of
 from otel_feedback.model.limits import MIB
-from otel_feedback.model.record import as_text
+from otel_feedback.model.record import LIST_FIELDS, NUMBER_FIELDS, as_text
 from otel_feedback.model.spans import TraceChunk
 from otel_feedback.model.times import to_ms
 from otel_feedback.store.clickhouse import schema
@@ -16,7 +16,14 @@ from otel_feedback.store.clickhouse.reader import MINE, ClickHouseReader
 _INSERT_BYTES = 8 * MIB  # so that one fits in the settle window
 _ROW_BYTES = 1024  # what a chunk is counted as, beside its data
 _CHUNKS_A_MUTATION = 32_768  # its text must fit in a Keeper node
-_NO_RECORD: tuple[Any, ...] = (0, False, None, [], {}, "", *[None] * len(schema.TEXT_COLUMNS))
+_NO_RECORD: dict[str, Any] = dict.fromkeys(schema.FEEDBACK) | {
+    "digest": 0,
+    "live": False,
+    "metadata": {},
+    "folded": "",
+    "folded_value": "",
+    **{name: [] for name in LIST_FIELDS},
+}
 
 
 class Publication(NamedTuple):
@@ -57,7 +64,8 @@ def publish(reader: ClickHouseReader, publications: Sequence[Publication]) -> No
     changes: list[Any] = []
     for history, seq, changed_ms in publications:
         state = history.current
-        records += ((reader.tenant, ts, history.owner, seq, *rest) for ts, rest in _record_rows(history))
+        shared = _NO_RECORD | {"tenant": reader.tenant, "owner": history.owner, "seq": seq}
+        records += ([*(shared | own).values()] for own in _record_rows(history))
         deleted = state.entry.sent is None
         change = seq, changed_ms, history.owner, state.digest, deleted, len(state.body), state.entry.is_asked_deletion
         changes.append((reader.tenant, *change))
@@ -126,15 +134,23 @@ def _state_row(reader: ClickHouseReader, history: History, seq: int, covers: Ite
     return reader.tenant, owner, owner, *stored
 
 
-def _record_rows(history: History) -> Iterator[tuple[int, tuple[Any, ...]]]:
+def _record_rows(history: History) -> Iterator[dict[str, Any]]:
     """The table is in order of time, so an empty row must replace the record at each time that it no longer has."""
     times = {to_ms(state.entry.sent.timestamp) for state in history.states.values() if state.entry.sent}
     if history.current.entry.sent:
         record = history.current.entry.record()
-        number = None if isinstance(record.value, str) else record.value + 0.0  # which also makes -0.0 zero
         metadata = {key: text for key, value in (record.metadata or {}).items() if (text := as_text(value)) is not None}
-        tags, folded = [*dict.fromkeys(record.tags or ())], (record.comment or "").casefold()
-        texts = (text_of(record, name) for name in schema.TEXT_COLUMNS)
         times.remove(ts := to_ms(record.timestamp))
-        yield ts, (history.current.digest, True, number, tags, metadata, folded, *texts)
-    yield from ((ts, _NO_RECORD) for ts in times)
+        yield {
+            "ts": ts,
+            "digest": history.current.digest,
+            "live": True,
+            "number": None if isinstance(record.value, str) else record.value + 0.0,  # which also makes -0.0 zero
+            "metadata": metadata,
+            "folded": (record.comment or "").casefold(),
+            "folded_value": record.value.casefold() if isinstance(record.value, str) else "",
+            **{name: [*dict.fromkeys(getattr(record, name) or ())] for name in LIST_FIELDS},
+            **{name: getattr(record, name) for name in NUMBER_FIELDS},
+            **{name: text_of(record, name) for name in schema.TEXT_COLUMNS},
+        }
+    yield from ({"ts": ts} for ts in times)

@@ -1,16 +1,21 @@
 """The tables and their version. docs/clickhouse.md describes them."""
 
 import secrets
+import time
 from typing import NamedTuple
 
 from otel_feedback.errors import ConfigError
 from otel_feedback.model.filters import LABEL
-from otel_feedback.model.record import TEXT_FIELDS
+from otel_feedback.model.record import LIST_FIELDS, NUMBER_FIELDS, TEXT_FIELDS
+from otel_feedback.retry import backoff_s
 from otel_feedback.store.base import MARKERS
 from otel_feedback.store.clickhouse.address import Address
-from otel_feedback.store.clickhouse.database import Database
+from otel_feedback.store.clickhouse.database import Database, Refused
 
-VERSION = 1
+VERSION = 2
+"""Raise it when servers of the last release could not read what this version writes."""
+
+_ALTER_ATTEMPTS = 10
 
 _FEW_VALUES = "LowCardinality(String)"
 _REPEATING = ("_type", "_name", "_status", "_source", "entity_id", "version_id", "environment", "model", LABEL)
@@ -19,7 +24,7 @@ _TEXT = "CODEC(ZSTD(1))"
 
 TEXT_COLUMNS = {
     name: "LowCardinality(Nullable(String))" if name.endswith(_REPEATING) else "Nullable(String)"
-    for name in (*TEXT_FIELDS, LABEL)
+    for name in TEXT_FIELDS
 }
 
 # Keys are keyed hashes of ids. `owner` is the key of a feedback id, and `digest` names one of its states.
@@ -52,9 +57,12 @@ FEEDBACK = {
     "digest": "UInt64",
     "live": "Bool",
     "number": "Nullable(Float64)",
-    "tags": "Array(LowCardinality(Nullable(String)))",  # nullable, so that a missing tag or key reads as NULL
+    # Nullable, so that a missing member or key reads as NULL.
+    **dict.fromkeys(LIST_FIELDS, "Array(LowCardinality(Nullable(String)))"),
+    **dict.fromkeys(NUMBER_FIELDS, "Nullable(Float64)"),
     "metadata": "Map(LowCardinality(String), LowCardinality(Nullable(String)))",
     "folded": "String",
+    "folded_value": "String",
     **TEXT_COLUMNS,
 }
 SPANS = {
@@ -80,9 +88,11 @@ DELETIONS = {
 
 _CODECS = {
     **dict.fromkeys(("ts", "seq", "changed_ms"), _SEQUENCE),
-    **dict.fromkeys(("body", "data", "folded", "metadata", "message_ids"), _TEXT),
+    **dict.fromkeys(("body", "data", "folded", "folded_value", "metadata", "message_ids"), _TEXT),
     **{name: _TEXT for name, kind in TEXT_COLUMNS.items() if kind == "Nullable(String)"},
 }
+# What a column reads as in rows from before it was added.
+_DEFAULTS = {"folded_value": "DEFAULT lowerUTF8(coalesce(label, ''))"}
 _WRITTEN = "written DateTime DEFAULT now()"
 
 
@@ -132,7 +142,7 @@ OWN_PARTS = f"FROM system.parts WHERE database = currentDatabase() AND active AN
 
 
 def prepare(db: Database, new_secret: bytes | None = None) -> bytes:
-    """Create what is missing, and return the secret. Several servers may do this at once."""
+    """Create or upgrade the schema, and return the secret. Several servers may do this at once."""
     address, name = db.address, {"name": db.address.database}
     if not db.value("SELECT count() FROM system.databases WHERE name = {name:String}", name):
         db.run(f"CREATE DATABASE IF NOT EXISTS `{address.database}` {on_cluster(address)}")
@@ -144,8 +154,7 @@ def prepare(db: Database, new_secret: bytes | None = None) -> bytes:
         if taken := found.keys() & _TABLES.keys():
             raise ConfigError(f"{address} has a table {min(taken)} that is not otel-feedback's; use another database")
         # Creating is the one atomic step that ClickHouse has: of servers that race here, one secret stands.
-        values = f"{VERSION} AS version, '{(new_secret or secrets.token_bytes(32)).hex()}' AS secret"
-        db.run(f"CREATE VIEW IF NOT EXISTS `{address.database}`.origin {on_cluster(address)} AS SELECT {values}")
+        db.run(f"CREATE VIEW IF NOT EXISTS {_origin(address, (new_secret or secrets.token_bytes(32)).hex())}")
     [(version, secret)] = db.rows("SELECT version, secret FROM origin")
     if version > VERSION:
         raise ConfigError(
@@ -158,7 +167,37 @@ def prepare(db: Database, new_secret: bytes | None = None) -> bytes:
     for table, statement in create_statements(address).items():
         if table not in found:
             db.run(statement)
+    _add_columns(db)
+    if version < VERSION:  # last, so that an upgrade which is cut short is taken up again
+        db.run(f"CREATE OR REPLACE VIEW {_origin(address, secret)}")
     return bytes.fromhex(secret)
+
+
+def _origin(address: Address, secret: str) -> str:
+    return f"`{address.database}`.origin {on_cluster(address)} AS SELECT {VERSION} AS version, '{secret}' AS secret"
+
+
+def _add_columns(db: Database) -> None:
+    """Those that are declared and missing. It changes only metadata, and is harmless when repeated."""
+    for attempt in range(1, _ALTER_ATTEMPTS + 1):
+        found = set(db.rows("SELECT table, name FROM system.columns WHERE database = currentDatabase()"))
+        try:
+            for name, table in _TABLES.items():
+                missing = [
+                    _column(column, kind) for column, kind in table.columns.items() if (name, column) not in found
+                ]
+                if changes := ", ".join(f"ADD COLUMN IF NOT EXISTS {column}" for column in missing):
+                    db.run(f"ALTER TABLE `{db.address.database}`.{name} {on_cluster(db.address)} {changes}")
+            return
+        except Refused as error:
+            # A replica refuses this until it has caught up with another server's change.
+            if error.name != "CANNOT_ASSIGN_ALTER" or attempt == _ALTER_ATTEMPTS:
+                raise
+            time.sleep(backoff_s(attempt, first_s=0.1))
+
+
+def _column(name: str, kind: str) -> str:
+    return f"{name} {kind} {_DEFAULTS.get(name, '')} {_CODECS.get(name, '')}"
 
 
 def create_statements(address: Address) -> dict[str, str]:
@@ -166,7 +205,7 @@ def create_statements(address: Address) -> dict[str, str]:
 
 
 def _create(address: Address, name: str, table: _Table) -> str:
-    columns = [f"{column} {kind} {_CODECS.get(column, '')}" for column, kind in table.columns.items()]
+    columns = [_column(column, kind) for column, kind in table.columns.items()]
     settings = [f"index_granularity = {table.granule_rows}", "materialize_ttl_recalculate_only = 1"]
     if table.granule_rows < 8192:  # a lookup inflates a whole block
         settings.append("min_compress_block_size = 16384")

@@ -49,7 +49,7 @@ class ClickHouseStore:
     def recheck_with(self, recheck: Recheck) -> None:
         self._recheck = recheck
 
-    def pack(self, chunks: Sequence[TraceChunk]) -> None:
+    def prepare(self, chunks: Sequence[TraceChunk]) -> None:
         """ClickHouse compresses them."""
 
     @contextmanager

@@ -5,6 +5,7 @@ from typing import Any
 
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.limits import MAX_QUERY_S, MIB
+from otel_feedback.model.record import LIST_FIELDS
 from otel_feedback.store.base import Change, Dialect, Dimension
 from otel_feedback.store.clickhouse import ranges, replaced
 from otel_feedback.store.clickhouse.database import STAMP_SHIFT, Refused
@@ -41,20 +42,25 @@ class ClickHouseTable:
         given = self._texts.one_of(field, [text for text in texts if text is not None])
         return f"({field} IS NULL OR {given})" if None in texts else given
 
-    def has_tag(self, tag: str) -> str:
-        return f"has(tags, {self._texts.text(tag)})"
+    def number(self, field: str) -> str:
+        return field
+
+    def contains(self, field: str, text: str | None) -> str:
+        return f"notEmpty({field})" if text is None else f"has({field}, {self._texts.text(text)})"
 
     def has_metadata(self, key: str, text: str | None) -> str:
         value = self._metadata(key)
         return f"{value} IS NOT NULL" if text is None else f"{value} = {self._texts.text(text)}"
 
-    def comment_contains(self, folded: str) -> str:
-        """Python folded the stored comment too: ClickHouse's own rules differ."""
-        return f"position(folded, {self._texts.text(folded)}) > 0" if folded else "folded != ''"
+    def search(self, folded: str, in_values: bool) -> str:
+        """Python folded the stored text too: ClickHouse's own rules differ."""
+        text, columns = self._texts.text(folded), ["folded", *["folded_value"] * in_values]
+        tests = (f"position({column}, {text}) > 0" if folded else f"{column} != ''" for column in columns)
+        return f"({' OR '.join(tests)})"
 
     def group_key(self, dimension: Dimension, alias: str) -> tuple[str, str]:
-        if dimension.field == "tags":
-            return alias, f"LEFT ARRAY JOIN tags AS {alias}"
+        if dimension.field in LIST_FIELDS:
+            return alias, f"LEFT ARRAY JOIN {dimension.field} AS {alias}"
         return dimension.field if dimension.key is None else self._metadata(dimension.key), ""
 
     def witness(self, dimensions: Sequence[Dimension]) -> str:

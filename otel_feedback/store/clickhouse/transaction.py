@@ -17,6 +17,7 @@ class BufferedTransaction(ClickHouseReader):
     def __init__(self, db: Database, secret: bytes, tenant: str) -> None:
         super().__init__(db, secret, tenant)
         self.known: dict[str, History] = {}  # all that was read or put
+        self._asked: set[str] = set()
         self.only_reviewed: set[str] = set()
         self.new_chunks: list[TraceChunk] = []
         self.doomed_traces: set[str] = set()
@@ -57,6 +58,7 @@ class BufferedTransaction(ClickHouseReader):
         self.known |= self.histories(unread)
 
     def get(self, ids: Collection[str]) -> dict[str, Entry]:
+        self._asked.update(ids)
         self.known = self.histories(self.keys.id.many(key for key in ids if key not in self.known)) | self.known
         return {key: self.known[key].current.entry for key in ids if key in self.known}
 
@@ -65,6 +67,13 @@ class BufferedTransaction(ClickHouseReader):
         self.watched_messages.update(message_ids)
         self.load(self.owners_on(trace_ids, message_ids))
         return entries_on(self.known.values(), trace_ids, message_ids)
+
+    def trace_sizes(self, trace_ids: Collection[str]) -> dict[str, int]:
+        sizes, wanted = super().trace_sizes([key for key in trace_ids if key not in self.doomed_traces]), set(trace_ids)
+        for chunk in self.new_chunks:
+            if chunk.trace_id in wanted:
+                sizes[chunk.trace_id] = sizes.get(chunk.trace_id, 0) + len(chunk.data)
+        return sizes
 
     def spans(self, trace_ids: Collection[str]) -> dict[str, bytes]:
         stored = self.chunks([key for key in trace_ids if key not in self.doomed_traces])
@@ -94,6 +103,7 @@ class BufferedTransaction(ClickHouseReader):
         return dict(sorted((key, value) for key, value in notes.items() if value is not None and key > after)[:limit])
 
     def put(self, entries: Sequence[Entry]) -> None:
+        self.get([entry.id for entry in entries if entry.id not in self._asked])  # a state follows those before it
         for entry in entries:
             old = self.known.get(entry.id)
             if old and old.is_finished and replace(old.current.entry, review=entry.review) == entry:

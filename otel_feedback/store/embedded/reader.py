@@ -66,10 +66,17 @@ class SqliteReader:
     def by_slots(self, slots: Sequence[int]) -> Iterator[Row]:
         return self._rows_of(f"{_ROWS} FROM entries NOT INDEXED WHERE slot IN {EACH} AND tenant = ?", slots)
 
-    def slots_with_comment(self, folded: str) -> str:
-        """Their slots as a list in text."""
-        sql = "SELECT json_group_array(slot) FROM comments WHERE instr(folded, ?) AND tenant = ?"
-        return str(one_row(self.db, sql, folded.encode(), self.tenant)[0])
+    def search(self, folded: str, in_values: bool) -> str:
+        """The slots of the records that hold the text, as a JSON list."""
+        found = "instr(folded, ?1) OR (?2 AND instr(folded_value, ?1))"
+        sql = f"SELECT json_group_array(slot) FROM comments WHERE ({found}) AND tenant = ?3"
+        return str(one_row(self.db, sql, folded.encode(), in_values, self.tenant)[0])
+
+    def trace_sizes(self, trace_ids: Collection[str]) -> dict[str, int]:
+        sizes = f"SELECT trace, sum(length(data)) AS size FROM {CHUNKS_BY_KEY} GROUP BY trace"
+        sql, keys = f"SELECT json_group_object(trace, size) FROM ({sizes})", set(self.keys.trace.many(trace_ids))
+        found = msgspec.json.decode(one_row(self.db, sql, as_list(keys), self.tenant)[0])
+        return {key: found[key] for key in trace_ids if key in found}
 
     def spans(self, trace_ids: Collection[str]) -> dict[str, bytes]:
         sql = (

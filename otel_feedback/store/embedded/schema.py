@@ -9,7 +9,7 @@ from otel_feedback.errors import ConfigError
 from otel_feedback.model.limits import MIB
 from otel_feedback.store.embedded.lookup import lookup_tables
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DATABASE_FILE = "feedback.sqlite"
 _APPLICATION_ID = int.from_bytes(b"OTFB")
 _LEAST_SQLITE = 3_055_000  # in 3.53, secure_delete still missed what balancing a tree leaves in a page's unused middle
@@ -22,7 +22,9 @@ CREATE TABLE entries (
 );
 CREATE UNIQUE INDEX feed ON entries (tenant, seq);
 CREATE INDEX deletions ON entries (tenant, seq) WHERE deleted;
-CREATE TABLE comments (slot INTEGER PRIMARY KEY, tenant TEXT NOT NULL, folded BLOB NOT NULL);
+CREATE TABLE comments (
+    slot INTEGER PRIMARY KEY, tenant TEXT NOT NULL, folded BLOB NOT NULL, folded_value BLOB NOT NULL DEFAULT x''
+);
 CREATE TABLE chunks (
     slot INTEGER PRIMARY KEY, tenant TEXT NOT NULL, trace TEXT NOT NULL, start_ns INTEGER NOT NULL,
     arrived_ms INTEGER NOT NULL, keys BLOB NOT NULL, data BLOB NOT NULL

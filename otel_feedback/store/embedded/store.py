@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import apsw
-import zstandard
 
 from otel_feedback.concurrency import run_periodically
 from otel_feedback.errors import ConfigError
@@ -17,7 +16,7 @@ from otel_feedback.model.spans import TraceChunk
 from otel_feedback.store.base import Table
 from otel_feedback.store.embedded import schema, space
 from otel_feedback.store.embedded.reader import SqliteReader
-from otel_feedback.store.embedded.transaction import SqliteTransaction, WriteState
+from otel_feedback.store.embedded.transaction import SqliteTransaction, WriteState, compress_chunks
 from otel_feedback.store.embedded.upgrade import upgrade
 from otel_feedback.store.embedded.upkeep import Upkeep, empty_log
 from otel_feedback.store.embedded.writer import Writer, as_unavailable
@@ -77,11 +76,8 @@ class EmbeddedStore:
     def expire_after(self, feedback_s: int | None, traces_s: int | None, *, sooner: bool) -> None:
         """The pruner does it all."""
 
-    def pack(self, chunks: Sequence[TraceChunk]) -> None:
-        compress = zstandard.ZstdCompressor(level=1).multi_compress_to_buffer  # one wait for the GIL
-        frames = compress([chunk.data for chunk in chunks])
-        for at, chunk in enumerate(chunks):
-            chunk.packed = frames[at].tobytes()
+    def prepare(self, chunks: Sequence[TraceChunk]) -> None:
+        compress_chunks(chunks)
 
     @contextmanager
     def read(self, tenant: str) -> Iterator[SqliteReader]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import apsw
 import msgspec
+import zstandard
 
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.spans import TraceChunk
@@ -22,6 +23,15 @@ from otel_feedback.store.embedded.upgrade import backups_in
 
 _encode = msgspec.json.Encoder().encode
 _LATEST_NS = 2**63 - 1
+
+
+def compress_chunks(chunks: Sequence[TraceChunk]) -> None:
+    """Set `packed` where it is not set yet."""
+    if loose := [chunk for chunk in chunks if not chunk.packed]:
+        compressor = zstandard.ZstdCompressor(level=1)
+        frames = compressor.multi_compress_to_buffer([chunk.data for chunk in loose])  # one wait for the GIL
+        for at, chunk in enumerate(loose):
+            chunk.packed = frames[at].tobytes()
 
 
 class WriteState:
@@ -48,6 +58,7 @@ class SqliteTransaction(SqliteReader):
         super().__init__(state.db, state.secret, tenant)
         self._state = state
         self._seen: dict[str, Row] = {}
+        self._asked: set[str] = set()  # ids that `get` has looked for
         self.changed: list[Row] = []
         self.changed_bytes = 0
 
@@ -56,13 +67,21 @@ class SqliteTransaction(SqliteReader):
         self._seen.update((row.entry.id, row) for row in rows)
         return rows
 
+    def get(self, ids: Collection[str]) -> dict[str, Entry]:
+        self._asked.update(ids)
+        return super().get(ids)
+
     def put(self, entries: Sequence[Entry]) -> None:
         if not entries:
             return
+        latest = {entry.id: entry for entry in entries}
+        if unread := [key for key in latest if key not in self._asked and key not in self._seen]:
+            self.get(unread)  # a stored id must keep its slot
+        entries = list(latest.values())
         sql = "SELECT (SELECT max(seq) FROM entries WHERE tenant = ?), (SELECT max(slot) FROM entries)"
         seq, last_slot = (found or 0 for found in one_row(self.db, sql, self.tenant))
         now_ms, seen, new_slots = time.time_ns() // NS_PER_MS, self._seen, count(last_slot + 1)
-        olds = list(map(seen.get, ids := [entry.id for entry in entries]))
+        olds = list(map(seen.get, latest))
         slots = [old.slot if old else next(new_slots) for old in olds]
         seqs, bodies = range(seq + 1, seq + 1 + len(entries)), list(map(_encode, entries))
         rows = list(map(Row, seqs, repeat(now_ms), entries, slots))
@@ -76,13 +95,14 @@ class SqliteTransaction(SqliteReader):
             added = end_to_end(keys, key_slots)
         comments: list[Any] = []
         for row in rows:
-            if (sent := row.entry.sent) and sent.comment:
-                comments += row.slot, sent.comment.casefold().encode()
+            if (sent := row.entry.sent) and (sent.comment or isinstance(sent.value, str)):
+                text = sent.value if isinstance(sent.value, str) else ""
+                comments += row.slot, (sent.comment or "").casefold().encode(), text.casefold().encode()
         values = end_to_end(slots, seqs, [entry.sent is None for entry in entries], bodies)
         insert_many(self.db, "entries (tenant, changed_ms, slot, seq, deleted, body)", (self.tenant, now_ms), values)
-        insert_many(self.db, "comments (tenant, slot, folded)", (self.tenant,), comments)
+        insert_many(self.db, "comments (tenant, slot, folded, folded_value)", (self.tenant,), comments)
         self._state.entry_keys.add(added)
-        seen.update(zip(ids, rows, strict=True))
+        seen.update(zip(latest, rows, strict=True))
         self.changed += rows
         self.changed_bytes += sum(map(len, bodies))
 
@@ -100,6 +120,7 @@ class SqliteTransaction(SqliteReader):
         if not chunks:
             return
         check_room_for_spans(self._state.folder)
+        compress_chunks(chunks)
         slot = one_row(self.db, "SELECT max(slot) FROM chunks")[0] or 0
         hashers, now_ms = self.keys, time.time_ns() // NS_PER_MS
         rows: list[Any] = []
@@ -143,8 +164,8 @@ class SqliteTransaction(SqliteReader):
 
     def _vacate(self, replaced: Sequence[tuple[Row, Row]]) -> set[tuple[int, int]]:
         """Clear what the old rows leave behind, but for their keys, which it gives with their slots."""
-        if commented := [old.slot for old, _ in replaced if old.entry.sent and old.entry.sent.comment]:
-            self.db.execute(f"DELETE FROM comments WHERE slot IN {EACH}", (as_list(commented),))
+        if live := [old.slot for old, _ in replaced if old.entry.sent]:
+            self.db.execute(f"DELETE FROM comments WHERE slot IN {EACH}", (as_list(live),))
         sent_anew = [new.entry.sent for old, new in replaced if old.entry.sent is not new.entry.sent]
         self._state.needs_scrub |= bool(sent_anew)
         if None in sent_anew:

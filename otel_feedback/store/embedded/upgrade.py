@@ -10,7 +10,18 @@ from otel_feedback.errors import ConfigError
 from otel_feedback.store.embedded import schema
 from otel_feedback.store.embedded.backup import snapshot
 
-STEPS: dict[int, Callable[[apsw.Connection], object]] = {}
+
+def _search_text_values(db: apsw.Connection) -> None:
+    db.create_scalar_function("fold", lambda *texts: str(texts[0]).casefold().encode(), 1)
+    db.execute("""
+        ALTER TABLE comments ADD COLUMN folded_value BLOB NOT NULL DEFAULT x'';
+        INSERT INTO comments SELECT slot, tenant, x'', fold(CAST(body AS TEXT) ->> '$.sent.value') FROM entries
+        WHERE json_type(CAST(body AS TEXT), '$.sent.value') = 'text'
+        ON CONFLICT DO UPDATE SET folded_value = excluded.folded_value
+    """)
+
+
+STEPS: dict[int, Callable[[apsw.Connection], object]] = {1: _search_text_values}
 """For each older format, what turns it into the next."""
 
 _log = logging.getLogger(__name__)

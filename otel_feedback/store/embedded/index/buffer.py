@@ -14,14 +14,13 @@ from msgspec.structs import astuple
 
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.filters import LABEL
-from otel_feedback.model.record import FIELDS, TEXT_FIELDS
+from otel_feedback.model.record import FIELDS, NUMBER_FIELDS, TEXT_FIELDS
 from otel_feedback.store.embedded.index.codes import TOKEN_BYTES, CodeBook, Token, to_codes
-from otel_feedback.store.embedded.index.collections import BAGS, MEMBER_COLUMNS, StagedBags
+from otel_feedback.store.embedded.index.collections import COLLECTIONS, MEMBER_COLUMNS, BufferedCollections
 from otel_feedback.store.embedded.reader import Row
 
 Columns = dict[str, Any]
 
-CODED_COLUMNS = (*TEXT_FIELDS, LABEL)
 _ROWS_AT_ONCE = 500
 _MOST_ROWS, _MOST_MEMBERS = 32_768, 131_072
 
@@ -35,11 +34,14 @@ class Buffer:
         self._slots, self._is_live = array("Q"), bytearray()  # of every change; the rest is of live ones only
         self._tenants, self._seqs, self._seconds, self._numbers = array("Q"), array("Q"), array("d"), array("d")
         self._tokens: defaultdict[str, bytearray] = defaultdict(bytearray)
-        self._bags = {name: StagedBags(name, book) for name in BAGS}
+        self._amounts: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
+        self._collections = {name: BufferedCollections(name, book) for name in COLLECTIONS}
 
     @property
     def is_full(self) -> bool:
-        return len(self._slots) >= _MOST_ROWS or any(own.member_count >= _MOST_MEMBERS for own in self._bags.values())
+        return len(self._slots) >= _MOST_ROWS or any(
+            own.member_count >= _MOST_MEMBERS for own in self._collections.values()
+        )
 
     def add(self, tenant: int, rows: list[Row], last_slot: int) -> int:
         """`last_slot` is the tenant's highest so far; returns the new one."""
@@ -65,8 +67,8 @@ class Buffer:
         codes = to_codes(b"".join(map(self._padded, self._tokens))).reshape(-1, len(slots))  # in few calls
         members = np.empty((len(MEMBER_COLUMNS), 0), np.int64)
         for at, name in enumerate(self._tokens):
-            if name in BAGS:
-                codes[at], own = self._bags[name].columns(codes[at], slots, is_latest)
+            if name in COLLECTIONS:
+                codes[at], own = self._collections[name].columns(codes[at], slots, is_latest)
                 members = np.hstack([members, own])
         plain = {
             "tenant": np.array(self._tenants, np.int64),
@@ -74,6 +76,7 @@ class Buffer:
             "seq": np.array(self._seqs, np.int64),
             "ts": np.rint(np.array(self._seconds) * 1000).astype(np.int64),
             "number": np.array(self._numbers),
+            **{name: np.array(self._padded_amounts(name)) for name in self._amounts},
         }
         # Nearly every query names a type, and scans runs of one type faster than a mix.
         order = np.lexsort((codes[[*self._tokens].index("feedback_type")], plain["tenant"]))
@@ -88,14 +91,18 @@ class Buffer:
         values: list[Any] = reduce(iadd, [astuple(entry.filled()) for entry in entries], [])
         fields = {name: values[at :: len(FIELDS)] for at, name in enumerate(FIELDS)}
         fields["link_status"] = [entry.link_status for entry in entries]
-        fields[LABEL] = [value if type(value) is str else None for value in fields["value"]]
+        pairs = zip(fields["value"], fields[LABEL], strict=True)
+        fields[LABEL] = [value if type(value) is str else label for value, label in pairs]
         unset = [None] * len(entries)
-        for name in CODED_COLUMNS:
+        for name in TEXT_FIELDS:
             if fields[name] != unset:
                 self._add_tokens(name, self._book.assign(name, fields[name]))
-        for name, bags in self._bags.items():
+        for name in NUMBER_FIELDS:
+            if fields[name] != unset:
+                self._padded_amounts(name).fromlist([np.nan if amount is None else amount for amount in fields[name]])
+        for name, collections in self._collections.items():
             if any(fields[name]):
-                self._add_tokens(name, bags.add(len(self._seqs), fields[name]))
+                self._add_tokens(name, collections.add(len(self._seqs), fields[name]))
         self._tenants += array("Q", [tenant]) * len(entries)
         self._seqs.fromlist(seqs)
         self._seconds.fromlist(list(map(datetime.timestamp, fields["timestamp"])))
@@ -109,3 +116,8 @@ class Buffer:
         tokens = self._tokens[name]
         tokens += bytes(TOKEN_BYTES * len(self._seqs) - len(tokens))
         return tokens
+
+    def _padded_amounts(self, name: str) -> "array[float]":
+        amounts = self._amounts[name]
+        amounts += array("d", [np.nan]) * (len(self._seqs) - len(amounts))
+        return amounts

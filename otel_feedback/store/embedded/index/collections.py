@@ -1,6 +1,6 @@
-"""Tags and metadata in the index. Each is one code in a record's row; table `members` says what a code holds.
+"""Lists and metadata in the index. Each is one code in a record's row; table `members` says what a code holds.
 
-Records with the same tags or metadata share a small code. Once those run out, a record's code is its slot.
+Records with the same list or metadata share a small code. Once those run out, a record's code is its slot.
 """
 
 from array import array
@@ -12,33 +12,37 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from otel_feedback.model.record import as_text
+from otel_feedback.model.record import LIST_FIELDS, as_text
 from otel_feedback.store.embedded.index.codes import LARGE, TOKEN_BYTES, CodeBook, Codes, Token, to_codes, token
 
-BAGS = ("tags", "metadata")
-MEMBER_COLUMNS = ("kind", "bag", "key", "code")
-TAG_KEY = ""
+COLLECTIONS = (*LIST_FIELDS, "metadata")
+MEMBER_COLUMNS = ("kind", "collection", "key", "code")
+LIST_KEY = ""
 
 _encode = msgspec.json.Encoder().encode
 
 
-class StagedBags:
-    """The members of buffered rows' tags, or of their metadata."""
+class BufferedCollections:
+    """The members of buffered rows' collections in one field."""
 
     def __init__(self, name: str, book: CodeBook) -> None:
         self._name, self._book = name, book
-        self._rows, self._sizes = array("Q"), array("Q")  # of the bags whose members the index lacks
+        self._rows, self._sizes = array("Q"), array("Q")  # of the collections whose members the index lacks
         self._keys, self._texts = bytearray(), bytearray()  # the digests of those members
 
     @property
     def member_count(self) -> int:
         return len(self._keys) // TOKEN_BYTES
 
-    def add(self, first_row: int, bags: Sequence[Any]) -> list[Token]:
+    def add(self, first_row: int, collections: Sequence[Any]) -> list[Token]:
         last_known = token(self._book.count(self._name))
-        tokens = list(self._book.assign(self._name, [_encode(bag).decode() if bag else None for bag in bags]))
+        tokens = list(
+            self._book.assign(
+                self._name, [_encode(collection).decode() if collection else None for collection in collections]
+            )
+        )
         new = [at for at, own in enumerate(tokens) if own > last_known]
-        sizes, keys, texts = (_tags if self._name == "tags" else _metadata)([bags[at] for at in new])
+        sizes, keys, texts = (_metadata if self._name == "metadata" else _lists)([collections[at] for at in new])
         self._rows.fromlist([first_row + at for at in new])
         self._sizes.fromlist(sizes)
         self._keys += b"".join(self._book.hasher.digests(keys))
@@ -49,24 +53,29 @@ class StagedBags:
         """The buffered rows' final codes, and the MEMBER_COLUMNS."""
         codes = np.where(codes < LARGE, codes, slots | LARGE)
         rows, sizes = np.array(self._rows, np.int64), np.array(self._sizes, np.int64)
-        bags, is_first = codes[rows], np.zeros(len(rows), bool)
-        is_first[np.unique(bags, return_index=True)[1]] = True
+        collections, is_first = codes[rows], np.zeros(len(rows), bool)
+        is_first[np.unique(collections, return_index=True)[1]] = True
         # A small code outlives the row that brought it, and is listed once.
-        kept = np.repeat(np.where(bags < LARGE, is_first, is_latest[rows]), sizes)
-        kinds = np.full(len(kept), BAGS.index(self._name))
-        return codes, np.array([kinds, np.repeat(bags, sizes), to_codes(self._keys), to_codes(self._texts)])[:, kept]
+        kept = np.repeat(np.where(collections < LARGE, is_first, is_latest[rows]), sizes)
+        kinds = np.full(len(kept), COLLECTIONS.index(self._name))
+        return codes, np.array([kinds, np.repeat(collections, sizes), to_codes(self._keys), to_codes(self._texts)])[
+            :, kept
+        ]
 
 
 _Members = tuple[list[int], Iterable[str], Iterable[Any]]
-"""How many each bag has, then all their keys and all their texts."""
+"""How many each collection has, then all their keys and all their texts."""
 
 
-def _tags(bags: list[list[str]]) -> _Members:
-    distinct = list(map(set, bags))
+def _lists(collections: list[list[str]]) -> _Members:
+    distinct = list(map(set, collections))
     sizes = list(map(len, distinct))
-    return sizes, repeat(TAG_KEY, sum(sizes)), chain(*distinct)
+    return sizes, repeat(LIST_KEY, sum(sizes)), chain(*distinct)
 
 
-def _metadata(bags: list[dict[str, Any]]) -> _Members:
-    bags = [{k: v for k, v in bag.items() if v is not None} if None in bag.values() else bag for bag in bags]
-    return list(map(len, bags)), chain(*bags), map(as_text, chain(*map(dict.values, bags)))
+def _metadata(collections: list[dict[str, Any]]) -> _Members:
+    collections = [
+        {k: v for k, v in collection.items() if v is not None} if None in collection.values() else collection
+        for collection in collections
+    ]
+    return list(map(len, collections)), chain(*collections), map(as_text, chain(*map(dict.values, collections)))

@@ -8,14 +8,15 @@ import duckdb
 import numpy as np
 
 from otel_feedback.model.limits import MAX_QUERY_S
-from otel_feedback.store.embedded.index.buffer import CODED_COLUMNS, Buffer, Columns
+from otel_feedback.model.record import NUMBER_FIELDS, TEXT_FIELDS
+from otel_feedback.store.embedded.index.buffer import Buffer, Columns
 from otel_feedback.store.embedded.index.codes import LARGE, UNSET, CodeBook
-from otel_feedback.store.embedded.index.collections import BAGS
+from otel_feedback.store.embedded.index.collections import COLLECTIONS
 from otel_feedback.store.embedded.index.recent import RecentChanges
 from otel_feedback.store.embedded.reader import SqliteReader
 
 _STEP_ROWS = 4096  # read from the file
-_BOOKS = (*CODED_COLUMNS, *BAGS)
+_BOOKS = (*TEXT_FIELDS, *COLLECTIONS)
 
 # A coded column joins `feedback` with its first value, since DuckDB pays for each one at every checkpoint.
 _TABLES = """
@@ -23,7 +24,7 @@ CREATE TABLE feedback (
     tenant BIGINT NOT NULL, ref BIGINT NOT NULL, seq BIGINT NOT NULL, ts BIGINT NOT NULL, number DOUBLE,
     feedback_type BIGINT NOT NULL
 );
-CREATE TABLE members (kind BIGINT NOT NULL, bag BIGINT NOT NULL, key BIGINT NOT NULL, code BIGINT NOT NULL);
+CREATE TABLE members (kind BIGINT NOT NULL, collection BIGINT NOT NULL, key BIGINT NOT NULL, code BIGINT NOT NULL);
 CREATE TABLE codes (book BIGINT, digest UBIGINT, code BIGINT);
 CREATE TABLE positions (tenant BIGINT, seq BIGINT, last_slot BIGINT, purged BIGINT);
 CREATE TABLE origin (fingerprint BIGINT);
@@ -65,7 +66,7 @@ class Index:
 
     def _load(self, secret: bytes) -> None:
         self.db.execute(f"SET max_execution_time = {MAX_QUERY_S * 1000}")
-        fingerprint = CodeBook(secret, ()).hash(f"{_TABLES} {_BOOKS}")
+        fingerprint = CodeBook(secret, ()).hash(f"{_TABLES} {_BOOKS} {NUMBER_FIELDS}")
         if not self.db.execute("SHOW TABLES").fetchall():
             self.db.execute(f"BEGIN; {_TABLES} INSERT INTO origin VALUES ({fingerprint}); COMMIT")
         if self.db.execute("FROM origin").fetchall() != [(fingerprint,)]:
@@ -125,7 +126,8 @@ class Index:
         self.mid_step = True
         feedback, members = buffer.columns()
         for name in feedback.keys() - self.columns:
-            self.db.execute(f"ALTER TABLE feedback ADD COLUMN {name} BIGINT DEFAULT {UNSET}")
+            kind = "DOUBLE" if name in NUMBER_FIELDS else f"BIGINT DEFAULT {UNSET}"
+            self.db.execute(f"ALTER TABLE feedback ADD COLUMN {name} {kind}")
             self.columns.add(name)
         self.db.begin()
         for code, slots in buffer.stale_slots.items():
@@ -145,7 +147,7 @@ class Index:
             self.db.register("buffered", {"slot": np.array(slots, np.int64)})
             self.db.execute(
                 f"DELETE FROM feedback WHERE tenant = {tenant} AND ref IN (SELECT slot FROM buffered);"
-                f"DELETE FROM members WHERE bag IN (SELECT slot + {LARGE} FROM buffered)"
+                f"DELETE FROM members WHERE collection IN (SELECT slot + {LARGE} FROM buffered)"
             )
             self.db.unregister("buffered")
 

@@ -1,0 +1,15 @@
+"""Putting the core together."""
+
+from functools import partial
+from typing import Any
+
+from otel_feedback.service.core import Core
+from otel_feedback.service.write.recheck import recheck
+from otel_feedback.store.base import Store
+
+
+def open_core(store: Store, **settings: Any) -> Core:
+    """A core that has told its store how to check writes that raced. The settings are `Core`'s fields."""
+    core = Core(store, **settings)
+    store.recheck_with(partial(recheck, core))
+    return core
