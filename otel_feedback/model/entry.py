@@ -26,6 +26,7 @@ _IDENTIFYING = (
 )
 _identifying = attrgetter(*_IDENTIFYING)
 _later = attrgetter(*sorted(FIELDS.keys() - set(_IDENTIFYING)))
+_MOST_REDATED = 32
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -64,6 +65,10 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     derived: Derived | None = None
     expired: bool = False  # deleted by retention, not by a person
     dashed_trace_id: str | None = None  # as its sender wrote it, if that was a UUID
+    aliases: list[str] | None = None  # of a vote: the ids that it would have under the answer's other names
+    superseded: bool = False  # deleted because a later vote stands under another name
+    redated: dict[int, int] | None = None  # versions as senders wrote them, and as they count
+    retracts_on: str | None = None  # the trace of a retracted vote; never stored
 
     @property
     def current_review(self) -> Review | None:
@@ -91,7 +96,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
         """The trace that was named, or else found by message id."""
         if self.sent is None:
             return None
-        return self.sent.trace_id or (self.derived.context.get("trace_id") if self.derived else None)
+        return self.derived.context.get("trace_id", self.sent.trace_id) if self.derived else self.sent.trace_id
 
     @property
     def message_id(self) -> str | None:
@@ -162,7 +167,16 @@ def merge(stored: Entry | None, write: Entry) -> Entry:
     review = max(filter(None, (stored.review, write.review)), default=None)
     if review and review.revision and winner.sent is None and winner.version > review.version:
         review = Review(winner.version, "needs-review")  # a revision is derived from the deleted text
-    return winner if winner.review == review else replace(winner, review=review)
+    if winner.review != review:
+        winner = replace(winner, review=review)
+    if stored.redated != write.redated and (redated := _union(stored.redated, write.redated)) != winner.redated:
+        winner = replace(winner, redated=redated)
+    return winner
+
+
+def _union(*redated: dict[int, int] | None) -> dict[int, int]:
+    pairs = sorted((pair for own in redated if own for pair in own.items()), reverse=True)
+    return dict([*dict(pairs).items()][:_MOST_REDATED])  # of two for one version, the lower stays
 
 
 def _rank(entry: Entry) -> tuple[int, int, bool]:
@@ -173,7 +187,7 @@ def _rank(entry: Entry) -> tuple[int, int, bool]:
 
 def _tie_break(entry: Entry) -> tuple[object, ...]:
     if entry.sent is None:
-        return (not entry.expired,)
+        return (not entry.expired, not entry.superseded)
     # The timestamp is compared apart, earliest first: a resend of an undated create differs only there.
     # The fuller record wins, so that a copy which looped back with fields omitted cannot replace it.
     fields = content_of(entry.sent, "timestamp")

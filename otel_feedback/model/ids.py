@@ -14,7 +14,12 @@ _SPAN_ID = re.compile(r"(?:0x)?([0-9a-f]{16})", re.I | re.A)
 
 
 def normal_trace_id(text: str) -> str:
-    """Lower-case hex for any spelling of a hex id; other ids stay as they are."""
+    """32 digits of lower-case hex for any spelling of a hex id; other ids stay as they are."""
+    return plain_trace_id(text)
+
+
+def plain_trace_id(text: str) -> str:
+    """Only case, `0x` and dashes are taken out. Derived ids hold this spelling, so it never changes."""
     match = _TRACE_ID.fullmatch(text)
     return (match[1] or match[2].replace("-", "")).lower() if match else text
 
@@ -46,17 +51,37 @@ def vote_id(
     trace_id: str | None = None,
     span_id: str | None = None,
 ) -> str:
-    """The id that all of one author's votes of one type on one answer share."""
+    """The id of one author's vote of one type on the answer with this message id, or else this trace and span."""
+    if message_id:
+        return _vote_id(feedback_type, author, "message", message_id)
+    if not trace_id:
+        raise InvalidInput("a vote needs a message id or a trace id", "messageId")
+    span = [normal_span_id(span_id)] if span_id else []
+    return _vote_id(feedback_type, author, "trace", plain_trace_id(trace_id), *span)
+
+
+def own_vote_id(
+    feedback_type: str,
+    author: str,
+    *,
+    message_id: str | None = None,
+    trace_id: str | None = None,
+    span_id: str | None = None,
+    thread_id: str | None = None,
+) -> str:
+    """As `vote_id`, but apart from votes in other conversations, whose messages may have the same ids."""
+    if message_id and trace_id:
+        return _vote_id(feedback_type, author, "message", message_id, "trace", normal_trace_id(trace_id))
+    if message_id and thread_id:
+        return _vote_id(feedback_type, author, "message", message_id, "thread", thread_id)
+    return vote_id(feedback_type, author, message_id=message_id, trace_id=trace_id, span_id=span_id)
+
+
+def _vote_id(feedback_type: str, author: str, *answer: str) -> str:
     if not author:
         raise InvalidInput("a vote needs an author", "author")
-    if message_id:
-        anchor = ["message", message_id]
-    elif trace_id:
-        anchor = ["trace", normal_trace_id(trace_id), *([normal_span_id(span_id)] if span_id else [])]
-    else:
-        raise InvalidInput("a vote needs a message id or a trace id", "messageId")
     # A JSON array keeps the parts apart whatever they hold, and JSON.stringify writes the same bytes.
-    name = msgspec.json.encode([feedback_type, author, *anchor])
+    name = msgspec.json.encode([feedback_type, author, *answer])
     return uuid_text(hashlib.sha1(_VOTE_NAMESPACE + name, usedforsecurity=False).digest(), 5)
 
 

@@ -74,6 +74,8 @@ class _State(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     action: Action = "create"
     provided: bool = False
     expired: bool = False
+    superseded: bool = False
+    redated: list[tuple[_Version, _Version]] = []
     review: _Review | None = None
     dashed_trace_id: str | None = None
     derived: _Derived | None = None
@@ -86,6 +88,10 @@ def to_line(entry: Entry) -> dict[str, Any]:
         state["provided"] = True
     if entry.expired:
         state["expired"] = True
+    if entry.superseded:
+        state["superseded"] = True
+    if entry.redated:
+        state["redated"] = [(str(sent), str(counted)) for sent, counted in entry.redated.items()]
     if review := entry.review:
         state["review"] = str(review.version), review.status, review.revision, review.reviewer
     if entry.dashed_trace_id:
@@ -123,6 +129,7 @@ def from_line(line: dict[str, Any], now_ns: int) -> Entry:
     if state.action == "delete":
         check_id(feedback_id, "feedbackId")
         entry = deletion(feedback_id, state.version, expired=state.expired)
+        entry.superseded = state.superseded
     else:
         entry = Entry(feedback_id, state.version, state.action, provided=state.provided)
         if found := state.derived:
@@ -134,6 +141,7 @@ def from_line(line: dict[str, Any], now_ns: int) -> Entry:
         if found and entry.derived:
             take_derived_metadata(entry.sent, found.metadata, entry.derived.context)
         entry.dashed_trace_id = dashed(state.dashed_trace_id)
+    entry.redated = dict(state.redated) or None
     entry.review = Review(*msgspec.structs.astuple(state.review)) if state.review else None
     return entry
 

@@ -44,6 +44,9 @@ class Reader(Protocol):
     def feedback_on(self, *, trace_ids: Collection[str] = (), message_ids: Collection[str] = ()) -> list[Entry]:
         """Live entries whose `trace_id` or `message_id` is one of these, each once."""
 
+    def votes_with_alias(self, ids: Collection[str]) -> list[Entry]:
+        """Live entries that have one of these among their `aliases`, each once."""
+
     def trace_sizes(self, trace_ids: Collection[str]) -> dict[str, int]:
         """For each stored trace, the bytes that it takes as stored, which grow with each chunk. Reads no spans."""
 

@@ -30,6 +30,7 @@ class Hashers(NamedTuple):
     trace: KeyHasher
     message: KeyHasher
     thread: KeyHasher
+    alias: KeyHasher
 
 
 @cache

@@ -56,7 +56,7 @@ def test_every_field_is_the_same_over_grpc_and_http(call, api):
     got = call("Get", feedback_id="feedback_id").feedback
     sent.link_status = pb.LINK_STATUS_PENDING
     sent.updated_at.CopyFrom(got.updated_at)
-    sent.revision, sent.reviewed_by = record["revision"], "tests"
+    sent.revision = record["revision"]
     assert got == sent
 
 

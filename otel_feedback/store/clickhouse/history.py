@@ -69,7 +69,7 @@ class History:
 
     def after(self, entry: Entry) -> "History":
         current = self.current
-        state = new_state(self.owner, entry, current.generation + (entry.derived != current.entry.derived))
+        state = new_state(self.owner, entry, current.generation + (_derivation(entry) != _derivation(current.entry)))
         return History(self.owner, [state, *(s for s in self.states.values() if s.saved)], self.completion)
 
     def union(self, other: "History") -> "History":
@@ -104,12 +104,21 @@ def _join(owner: int, states: list[State]) -> State:
     states.sort(key=lambda state: state.digest)
     merged = reduce(merge, (state.entry for state in states))
     write = _as_sent(merged)
-    derived = [s for s in states if s.entry.derived and not s.entry.derived.imported and _as_sent(s.entry) == write]
-    if derived:
-        latest = max(state.generation for state in derived)
-        merged = replace(merged, derived=reduce(merge, (s.entry for s in derived if s.generation == latest)).derived)
+    linked = [s for s in states if _is_derived_here(s.entry) and _as_sent(s.entry) == write]
+    if linked:
+        latest = max(state.generation for state in linked)
+        standing = reduce(merge, (s.entry for s in linked if s.generation == latest))
+        merged = replace(merged, derived=standing.derived, aliases=standing.aliases)
     return new_state(owner, merged, max(state.generation for state in states))
 
 
+def _derivation(entry: Entry) -> object:
+    return entry.derived, entry.aliases
+
+
+def _is_derived_here(entry: Entry) -> bool:
+    return bool(entry.aliases or (entry.derived and not entry.derived.imported))
+
+
 def _as_sent(entry: Entry) -> Entry:
-    return replace(entry, derived=None, review=None)
+    return replace(entry, derived=None, aliases=None, review=None, redated=None)

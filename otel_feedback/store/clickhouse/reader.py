@@ -51,6 +51,12 @@ class ClickHouseReader:
     def feedback_on(self, *, trace_ids: Collection[str] = (), message_ids: Collection[str] = ()) -> list[Entry]:
         return entries_on(self.histories(self.owners_on(trace_ids, message_ids)).values(), trace_ids, message_ids)
 
+    def votes_with_alias(self, ids: Collection[str]) -> list[Entry]:
+        return with_alias(self.histories(self.owners_with_alias(ids)).values(), ids)
+
+    def owners_with_alias(self, ids: Collection[str]) -> list[int]:
+        return [owner for (owner,) in self.by_keys("SELECT owner FROM entries", self.keys.alias.many(ids))]
+
     def owners_on(self, trace_ids: Collection[str], message_ids: Collection[str]) -> list[int]:
         """Those that have been on them in some state."""
         keys = self.keys.trace.many(trace_ids) + self.keys.message.many(message_ids)
@@ -142,6 +148,11 @@ def entries_on(histories: Iterable[History], trace_ids: Collection[str], message
     traces, messages = set(trace_ids), set(message_ids)
     entries = (history.current.entry for history in histories)
     return [entry for entry in entries if entry.trace_id in traces or entry.message_id in messages]
+
+
+def with_alias(histories: Iterable[History], ids: Collection[str]) -> list[Entry]:
+    wanted, entries = set(ids), (history.current.entry for history in histories)
+    return [entry for entry in entries if not wanted.isdisjoint(entry.aliases or ())]
 
 
 def joined_chunks(chunks: Iterable[tuple[str, bytes]], trace_ids: Collection[str]) -> dict[str, bytes]:

@@ -43,7 +43,7 @@ class ChunkRow(NamedTuple):
 
 
 def save_states(reader: ClickHouseReader, histories: Iterable[History]) -> None:
-    """The current ones, each with the rows by which its trace and message find it."""
+    """The current ones, each with the rows by which its trace, message and aliases find it."""
     rows: list[Any] = []
     for history in histories:
         state, owner = history.current, history.owner
@@ -52,6 +52,7 @@ def save_states(reader: ClickHouseReader, histories: Iterable[History]) -> None:
             for key_of, text in (
                 (reader.keys.trace, state.entry.trace_id),
                 (reader.keys.message, state.entry.message_id),
+                *((reader.keys.alias, alias) for alias in state.entry.aliases or ()),
             ):
                 if text:
                     rows.append((reader.tenant, key_of(text), owner, state.digest, 0, b"", 0, [], False))

@@ -10,7 +10,7 @@ from otel_feedback.model.spans import TraceChunk
 from otel_feedback.store.base import MARKERS, Change
 from otel_feedback.store.clickhouse.database import Database
 from otel_feedback.store.clickhouse.history import History
-from otel_feedback.store.clickhouse.reader import ClickHouseReader, entries_on, joined_chunks, note_start
+from otel_feedback.store.clickhouse.reader import ClickHouseReader, entries_on, joined_chunks, note_start, with_alias
 
 
 class BufferedTransaction(ClickHouseReader):
@@ -67,6 +67,10 @@ class BufferedTransaction(ClickHouseReader):
         self.watched_messages.update(message_ids)
         self.load(self.owners_on(trace_ids, message_ids))
         return entries_on(self.known.values(), trace_ids, message_ids)
+
+    def votes_with_alias(self, ids: Collection[str]) -> list[Entry]:
+        self.load(self.owners_with_alias(ids))
+        return with_alias(self.known.values(), ids)
 
     def trace_sizes(self, trace_ids: Collection[str]) -> dict[str, int]:
         sizes, wanted = super().trace_sizes([key for key in trace_ids if key not in self.doomed_traces]), set(trace_ids)

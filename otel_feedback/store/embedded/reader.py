@@ -60,6 +60,11 @@ class SqliteReader:
         entries = {row.slot: row.entry for row in rows}
         return [e for _, e in sorted(entries.items()) if e.trace_id in traces or e.message_id in messages]
 
+    def votes_with_alias(self, ids: Collection[str]) -> list[Entry]:
+        wanted = set(ids)
+        entries = {row.slot: row.entry for row in self.by_keys(self.keys.alias.many(wanted))}
+        return [entry for entry in entries.values() if not wanted.isdisjoint(entry.aliases or ())]
+
     def by_keys(self, keys: list[int]) -> list[Row]:
         return list(self._rows_of(_ENTRIES_BY_KEY, keys))
 

@@ -184,4 +184,8 @@ class SqliteTransaction(SqliteReader):
         ):
             keys += hasher.many(filter(None, texts))
             key_slots += compress(slots, texts)
+        for row in rows:
+            if aliases := row.entry.aliases:
+                keys += self.keys.alias.many(aliases)
+                key_slots += repeat(row.slot, len(aliases))
         return keys, key_slots
