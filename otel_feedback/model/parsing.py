@@ -1,5 +1,6 @@
 """Typed reading of users' JSON, with errors that name the field."""
 
+import codecs
 import re
 from typing import Any, TypeVar
 
@@ -12,6 +13,20 @@ T = TypeVar("T")
 
 _LOCATED = re.compile(r"(.*?)(?: - at `(?:key` in `)?\$\.?(.*)`)?", re.S)
 _NAMED = re.compile(r"Object (?:missing required|contains unknown) field `(.*)`", re.S)
+
+# Half of a UTF-16 pair written as UTF-8, or a character that lost its last bytes. A lone first byte counts only where
+# text was plainly cut: elsewhere it is another encoding, which deserves an error.
+_HALF_CHARACTER = re.compile(
+    rb"\xed[\xa0-\xbf][\x80-\xbf]"
+    rb"|(?:\xf0[\x80-\xbf]{0,2}|[\xe0-\xef][\x80-\xbf])(?![\x80-\xbf])"
+    rb"|[\xc2-\xef](?=\Z|\.\.\.|\xe2\x80\xa6)"
+)
+_SURROGATE_ESCAPE = re.compile(rb"\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(ud[89a-f][0-9a-f]{2}))", re.I)
+# Each matches JSON that has too many of these marks outside its strings.
+_CROWDED = [
+    re.compile(rb'(?:(?:"(?:[^"\\]++|\\.)*+"|[^"%b]++)*+[%b]){%d}+' % (marks, marks, MAX_REQUEST_CONTAINERS + 1), re.S)
+    for marks in (rb"{\[", b",")
+]
 
 
 def convert(data: object, kind: type[T], *, path: str = "", strict: bool = True) -> T:
@@ -27,17 +42,34 @@ def decode_json(body: bytes, kind: Any = Any) -> Any:
         raise InvalidInput("the request needs a JSON body", "root")
     check_json_size(body)
     try:
-        return msgspec.json.decode(body, type=kind)
+        return decode_mending(body, kind)
     except msgspec.ValidationError as error:
         raise _located(str(error), "") from None
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InvalidInput(f"the body is not valid JSON: {error}", "body") from None
 
 
+def decode_mending(body: bytes, kind: Any = Any) -> Any:
+    """As msgspec decodes JSON, but past a byte order mark, and with U+FFFD for each half character."""
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except msgspec.ValidationError:
+        raise
+    except (msgspec.DecodeError, UnicodeError):
+        body = _SURROGATE_ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], body)
+        return msgspec.json.decode(mend_utf8(body).removeprefix(codecs.BOM_UTF8), type=kind)
+
+
+def mend_utf8(text: bytes) -> bytes:
+    """With U+FFFD for each half character, as is left when text is cut to a length in the middle of an emoji."""
+    return text if text.isascii() else _HALF_CHARACTER.sub("\ufffd".encode(), text)
+
+
 def check_json_size(body: bytes) -> None:
     """Before parsing: two bytes of JSON can become an object fifty times their size."""
     most = MAX_REQUEST_CONTAINERS
-    if len(body) > most and max(body.count(b"{") + body.count(b"["), body.count(b",")) > most:
+    may_be = len(body) > most and max(body.count(b"{") + body.count(b"["), body.count(b",")) > most
+    if may_be and any(crowded.match(body) for crowded in _CROWDED):
         raise TooLarge(f"a JSON request may hold at most {most} objects and arrays, and as many commas")
 
 

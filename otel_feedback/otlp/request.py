@@ -1,23 +1,37 @@
-"""What reading any export request involves: its outline, its size and the items refused."""
+"""What reading any export request involves: its outline, its size, its slices and the items refused."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import count, groupby, islice
 from typing import Any, Literal
 
+from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import DecodeError
+from opentelemetry.proto.logs.v1 import logs_pb2
+from opentelemetry.proto.trace.v1 import trace_pb2
 
 from otel_feedback.errors import InvalidInput, TooLarge
-from otel_feedback.model.limits import MAX_REQUEST_ITEMS, MIB
+from otel_feedback.model.limits import MAX_ITEM_VALUES, MAX_REQUEST_ITEMS, MIB
 from otel_feedback.otlp.views import ExportRequest
 
 Signal = Literal["logs", "traces"]
+Placed = tuple[bytes, bytes, bytes | memoryview]
+"""A span or log record, after its resource's group and its scope's, each serialized without its members."""
+
+RESOURCES, MEMBERS = 1, 2  # field numbers: a request's resources; a resource's scopes or a scope's items
+SLICE_BYTES = 4 * MIB
 _REASONS_SHOWN = 5
 _TOO_MANY = f"a request may hold at most {MAX_REQUEST_ITEMS} log records or spans"
-_WALKED_BYTES = 4 * MIB
+_CROWDED = f"a span or log record may hold at most {MAX_ITEM_VALUES} attributes, events, links and members of lists"
+_NOT_OTLP = "the body is not an OTLP export request"
+_ROOMY_BYTES = 2 * MAX_ITEM_VALUES  # a value takes two bytes or more, so no smaller message can hold too many
 _MOST_FIELDS = 7 * MAX_REQUEST_ITEMS  # each item may have a resource and a scope of its own, of three fields each
 _FIXED_SIZES = {1: 8, 3: 0, 4: 0, 5: 4}  # by wire type
+_LEVELS: dict[Signal, tuple[Any, Any, Any]] = {
+    "logs": (logs_pb2.ResourceLogs, logs_pb2.ScopeLogs, logs_pb2.LogRecord),
+    "traces": (trace_pb2.ResourceSpans, trace_pb2.ScopeSpans, trace_pb2.Span),
+}
 
 
 class Refusals:
@@ -40,40 +54,148 @@ class Refusals:
 
 
 def read_outline(body: bytes) -> Any:
-    """The request as an `ExportRequest` view, its items still serialized."""
-    if len(body) > _WALKED_BYTES and next(islice(_fields(body, 0, len(body), 3), _MOST_FIELDS, None), False):
-        raise TooLarge(_TOO_MANY)
+    """A slice as an `ExportRequest` view, its items still serialized."""
     try:
         request = ExportRequest.FromString(body)
     except DecodeError:
-        raise InvalidInput("the body is not an OTLP export request") from None
-    items = 0
-    for resource in request.resources:
-        items += sum(len(scope.items) or 1 for scope in resource.scopes) or 1
-        if items > MAX_REQUEST_ITEMS:
-            raise TooLarge(_TOO_MANY)
+        raise InvalidInput(_NOT_OTLP) from None
+    check_count(sum(len(scope.items) or 1 for scope in group.scopes) or 1 for group in request.resources)
     return request
 
 
-def _fields(body: bytes, at: int, end: int, levels: int) -> Iterator[bool]:
-    """One for each field of the outline. Parsing millions of empty ones just to count them would take gigabytes."""
-    with suppress(IndexError):  # the parser will say that it is cut short
-        while at < end:
-            yield True
-            tag, at = _varint(body, at)
-            size = _FIXED_SIZES.get(tag & 7)
-            if size is None:
-                number, at = _varint(body, at)
-                size = number if tag & 7 else 0
-                if size and levels > 1 and tag == (0x0A if levels == 3 else 0x12):
-                    yield from _fields(body, at, at + size, levels - 1)
-            at += size
+def check_count(items_by_resource: Iterable[int]) -> None:
+    if sum(items_by_resource) > MAX_REQUEST_ITEMS:
+        raise TooLarge(_TOO_MANY)
 
 
-def _varint(body: bytes, at: int) -> tuple[int, int]:
+def slices(signal: Signal, body: bytes, refusals: Refusals) -> Iterable[bytes]:
+    """The request as requests of a few MiB that are safe to parse, so that it is never held several times over.
+
+    What makes all of it unfit is raised before the first.
+    """
+    if len(body) <= _ROOMY_BYTES:
+        return [body]
+    try:
+        placed = list(_place_items(signal, memoryview(body), refusals))
+    except DecodeError:
+        raise InvalidInput(_NOT_OTLP) from None
+    check_count([len(placed)])
+    return [body] if len(body) <= SLICE_BYTES and not refusals.count else join_slices(placed)
+
+
+def join_slices(placed: Iterable[Placed]) -> Iterator[bytes]:
+    """Serialized requests, each closed by the item that fills it."""
+    batch: list[Placed] = []
+    size, resource, scope = 0, None, None
+    for one in placed:
+        batch.append(one)
+        size += len(one[2]) + (one[0] is not resource) * len(one[0]) + (one[1] is not scope) * len(one[1])
+        resource, scope, _ = one
+        if size >= SLICE_BYTES:
+            yield _join(batch)
+            batch, size = [], 0
+    if batch:
+        yield _join(batch)
+
+
+def _join(batch: list[Placed]) -> bytes:
+    parts: list[bytes | memoryview] = []
+    for (resource, scope), members in groupby(batch, lambda one: one[:2]):
+        items = [part for _, _, item in members for part in (header(MEMBERS, len(item)), item)]
+        scope_size = len(scope) + sum(map(len, items))
+        head = resource + header(MEMBERS, scope_size)
+        parts += (header(RESOURCES, len(head) + scope_size), head, scope, *items)
+    return b"".join(parts)
+
+
+def _place_items(signal: Signal, body: memoryview, refusals: Refusals) -> Iterator[Placed]:
+    """Walks the outline in place. The parser would copy it, and take gigabytes for millions of empty fields."""
+    seen = count()
+
+    def divide(message: memoryview, number: int) -> tuple[bytes, list[memoryview]]:
+        head, members, member_tag = bytearray(), [], number << 3 | 2
+        for tag, start, content, end in _fields(message):
+            if next(seen) > _MOST_FIELDS:
+                raise TooLarge(_TOO_MANY)
+            if tag == member_tag:
+                members.append(message[content:end])
+                check_count([len(members)])
+            else:
+                head += message[start:end]
+        return bytes(head), members
+
+    resource_type, scope_type, item_type = _LEVELS[signal]
+    for group in divide(body, RESOURCES)[1]:
+        resource, scopes = divide(group, MEMBERS)
+        crowded_resource = _is_crowded(resource, resource_type)
+        for scope, items in (divide(members, MEMBERS) for members in scopes):
+            crowded_head = crowded_resource or _is_crowded(scope, scope_type)
+            for item in items:
+                if crowded_head or _is_crowded(item, item_type):
+                    refusals.add(_CROWDED)
+                else:
+                    yield resource, scope, item
+
+
+def _is_crowded(message: bytes | memoryview, message_type: Any) -> bool:
+    if len(message) <= _ROOMY_BYTES:
+        return False
+    try:
+        return next(islice(_values(memoryview(message), message_type.DESCRIPTOR), MAX_ITEM_VALUES, None), False)
+    except DecodeError:
+        return False  # the parser will stop there too, and refuse it
+
+
+def _values(message: memoryview, descriptor: Descriptor) -> Iterator[bool]:
+    """One for each member of a repeated field, at any depth."""
+    unread = [(message, descriptor)]
+    while unread:
+        message, descriptor = unread.pop()
+        for at, (tag, _, content, end) in enumerate(_fields(message)):
+            field = descriptor.fields_by_number.get(tag >> 3)
+            # More fields than the type has are repeats or unknown, and cost as members do.
+            if at >= len(descriptor.fields) or (field and field.is_repeated):
+                yield True
+            if field and field.message_type and tag & 7 == 2 and content < end:
+                unread.append((message[content:end], field.message_type))
+
+
+def _fields(message: memoryview) -> Iterator[tuple[int, int, int, int]]:
+    """Each field's tag, and where it starts, where its content does, and where it ends."""
+    start = 0
+    while start < len(message):
+        tag, content = _varint(message, start)
+        size = _FIXED_SIZES.get(tag & 7)
+        if size is None:
+            number, content = _varint(message, content)
+            size = number if tag & 7 else 0
+        if content + size > len(message) or not 8 <= tag < 1 << 32 or tag & 7 > 5:
+            raise DecodeError
+        yield tag, start, content, content + size
+        start = content + size
+
+
+def _varint(message: memoryview, start: int) -> tuple[int, int]:
     number = 0
-    for shift in range(0, 70, 7):
-        number, at = number | (body[at] & 0x7F) << shift, at + 1
-        if body[at - 1] < 0x80:
-            break
-    return number, at
+    for at, byte in enumerate(message[start : start + 10]):
+        number |= (byte & 0x7F) << 7 * at
+        if byte < 0x80:
+            return number, start + at + 1
+    raise DecodeError
+
+
+def frame(number: int, message: bytes) -> bytes:
+    """A message as a field of another. Joining bytes is several times faster than building messages."""
+    return header(number, len(message)) + message
+
+
+@lru_cache(maxsize=1 << 14)
+def header(number: int, size: int) -> bytes:
+    """The tag of a length-delimited field, then its size."""
+    varints = []
+    for value in number << 3 | 2, size:
+        while value > 0x7F:
+            varints.append(value & 0x7F | 0x80)
+            value >>= 7
+        varints.append(value)
+    return bytes(varints)

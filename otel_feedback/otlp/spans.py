@@ -1,49 +1,122 @@
-"""An export request's spans, regrouped by trace without being serialized again."""
+"""An export request's spans, or its GenAI content records, regrouped by trace without being serialized again."""
 
 from collections.abc import Collection, Iterable, Iterator
-from functools import lru_cache
 from typing import Any
 
 from google.protobuf.message import DecodeError
+from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from otel_feedback.errors import TooLarge
-from otel_feedback.model.limits import MAX_REQUEST_BYTES, MIB
+from otel_feedback.model.limits import MAX_REPEATED_BYTES, MIB
 from otel_feedback.model.span_attributes import MESSAGE_KEYS, attribute_text
 from otel_feedback.model.spans import TraceChunk
-from otel_feedback.otlp.request import Refusals, read_outline
+from otel_feedback.otlp.mend import mend
+from otel_feedback.otlp.request import MEMBERS, RESOURCES, Refusals, frame, header, read_outline
 from otel_feedback.otlp.stored_span import StoredSpan, load_spans
 from otel_feedback.otlp.values import read_value
-from otel_feedback.otlp.views import ResourceItems, ScopeItems, view
+from otel_feedback.otlp.views import ResourceItems, ScopeItems, StoredChunk, view
 
-__all__ = ["MAX_REPEATED_BYTES", "StoredSpan", "load_spans", "split_traces"]
+__all__ = ["CONTENT_EVENTS", "StoredSpan", "load_spans", "split_content", "split_traces"]
 
-MAX_REPEATED_BYTES = 4 * MAX_REQUEST_BYTES
-"""Each trace gets its own copy of its resources and scopes. This bounds those copies for one request."""
-
-# The nesting is a real request's, so that the parser's depth limit falls where it does for any reader.
-view(
-    "ParsedScope",
-    scope=(1, "opentelemetry.proto.common.v1.InstrumentationScope"),
-    spans=(2, "SpanView[]"),
-    schema_url=(3, "string"),
+CONTENT_EVENTS = frozenset(
+    f"gen_ai.{name}"
+    for name in (
+        "system.message",
+        "user.message",
+        "assistant.message",
+        "tool.message",
+        "choice",
+        "client.inference.operation.details",
+        "content.prompt",
+        "content.completion",
+    )
 )
-view(
-    "ParsedResource",
-    resource=(1, "opentelemetry.proto.resource.v1.Resource"),
-    scopes=(2, "ParsedScope[]"),
-    schema_url=(3, "string"),
-)
-_Parsed = view("ParsedRequest", resources=(1, "ParsedResource[]"))
+"""The log records in which instrumentations send a model call's messages."""
+
+_COMMON = "opentelemetry.proto.common.v1"
 _UNREADABLE = "is not valid protobuf, is nested too deeply, or holds text that is not UTF-8"
 _ZERO_TRACE_ID, _ZERO_SPAN_ID = bytes(16), bytes(8)
-_RESOURCES, _MEMBERS = 1, 2  # field numbers: a request's resources; a resource's scopes or a scope's spans
+
+_Scopes = Iterator[tuple[bytes, bytes, Iterable[tuple[bytes, Any]]]]
+"""For each scope: its resource's head, its own, and its items both serialized and parsed.
+
+A head is a resource's or a scope's group, serialized without its members.
+"""
+
+
+class _Reader:
+    """Parses the requests of one signal, so that what cannot be read is refused alone."""
+
+    def __init__(self, noun: str, item_view: str, request_type: Any) -> None:
+        # The nesting is a real request's, so that the parser's depth limit falls where it does for any reader.
+        scope, resource = f"{item_view}Scope", f"{item_view}Resource"
+        view(scope, scope=(1, f"{_COMMON}.InstrumentationScope"), items=(2, f"{item_view}[]"), url=(3, "string"))
+        view(
+            resource,
+            resource=(1, "opentelemetry.proto.resource.v1.Resource"),
+            scopes=(2, f"{scope}[]"),
+            url=(3, "string"),
+        )
+        self._view = view(f"{item_view}Request", resources=(1, f"{resource}[]"))
+        self._noun, self._request_type = noun, request_type
+
+    def scopes(self, body: bytes, refusals: Refusals) -> _Scopes:
+        outline, parsed = read_outline(body), self._parse(body)
+        heads: dict[bytes, bytes] = {}  # equal heads become one object, so that comparing them costs nothing
+        for at, group in enumerate(outline.resources[:]):
+            resource = ResourceItems(resource=group.resource, schema_url=group.schema_url).SerializeToString()
+            readable = True
+            if parsed is None and (readable := bool(mended := self._read_alone(resource))):
+                resource = mended[0].SerializeToString()
+            resource = heads.setdefault(resource, resource)
+            for scope_at, members in enumerate(group.scopes[:]):
+                scope = ScopeItems(scope=members.scope, schema_url=members.schema_url).SerializeToString()
+                scope, items = heads.setdefault(scope, scope), members.items[:]
+                if parsed is not None:
+                    yield resource, scope, zip(items, parsed[at].scopes[scope_at].items[:], strict=True)
+                elif readable and (mended := self._read_alone(frame(MEMBERS, scope))):
+                    yield resource, mended[0].scopes[0].SerializeToString(), self._read_each(items, refusals)
+                elif items:
+                    refusals.add(f"a {self._noun}'s {'scope' if readable else 'resource'} {_UNREADABLE}", len(items))
+
+    def _read_each(self, items: list[bytes], refusals: Refusals) -> Iterator[tuple[bytes, Any]]:
+        for serialized in items:
+            if mended := self._read_alone(frame(MEMBERS, frame(MEMBERS, serialized))):
+                yield mended[0].scopes[0].items[0], mended[1].scopes[0].items[0]
+            else:
+                refusals.add(f"a {self._noun} {_UNREADABLE}")
+
+    def _read_alone(self, group: bytes) -> tuple[Any, ...]:
+        """A resource's group as an outline and parsed, mended if need be. Empty if it cannot be read."""
+        request = frame(RESOURCES, group)
+        parsed = self._parse(request) or self._parse(request := mend(self._request_type, request))
+        return (read_outline(request).resources[0], parsed[0]) if parsed else ()
+
+    def _parse(self, request: bytes) -> Any:
+        try:
+            return self._view.FromString(request).resources
+        except DecodeError:
+            return None
+
+
+# As in SpanView, every field that can fail to parse is declared. `start` is the record's time.
+view(
+    "ArrivingRecord",
+    start=(1, "fixed64"),
+    severity=(3, "string"),
+    body=(5, f"{_COMMON}.AnyValue"),
+    attributes=(6, f"{_COMMON}.AnyValue{{}}"),
+    trace_id=(9, "bytes"),
+    span_id=(10, "bytes"),
+    observed_time=(11, "fixed64"),
+    event_name=(12, "string"),
+)
+_SPANS, _RECORDS = _Reader("span", "SpanView", TracesData), _Reader("log record", "ArrivingRecord", LogsData)
 
 
 class _Gathered:
-    """One trace's share of a request.
-
-    A head is a resource's or a scope's group, serialized without its members.
-    """
+    """One trace's share of a request."""
 
     __slots__ = ("count", "groups", "message_ids", "start", "thread_ids")
 
@@ -54,25 +127,53 @@ class _Gathered:
         self.count = 0
         self.start = start
 
-    def chunk(self, trace_id: bytes) -> TraceChunk:
+    def chunk(self, trace_id: bytes, field: int) -> TraceChunk:
         request = []
         for resource, scopes in self.groups.items():
             group = [resource]
             for scope, spans in scopes.items():
-                group.append(_frame(_MEMBERS, scope + b"".join(spans)))
-            request.append(_frame(_RESOURCES, b"".join(group)))
+                group.append(frame(MEMBERS, scope + b"".join(spans)))
+            request.append(frame(field, b"".join(group)))
         message_ids, thread_ids = tuple(sorted(self.message_ids)), tuple(sorted(self.thread_ids))
-        return TraceChunk(trace_id.hex(), b"".join(request), self.count, self.start, message_ids, thread_ids)
+        span_count = self.count if field == RESOURCES else 0
+        return TraceChunk(trace_id.hex(), b"".join(request), span_count, self.start, message_ids, thread_ids)
 
 
 def split_traces(
     body: bytes, thread_keys: Collection[str], message_keys: Collection[str] = MESSAGE_KEYS
 ) -> tuple[list[TraceChunk], Refusals]:
     """One chunk for each trace in a serialized ExportTraceServiceRequest. A bad span is refused alone."""
-    refusals, keys = Refusals(), (*message_keys, *thread_keys)
+    refusals = Refusals()
+    return _gather(_SPANS.scopes(body, refusals), RESOURCES, thread_keys, message_keys, refusals), refusals
+
+
+def split_content(
+    body: bytes, thread_keys: Collection[str] = (), message_keys: Collection[str] = MESSAGE_KEYS
+) -> tuple[list[TraceChunk], Refusals]:
+    """One chunk, of no spans, for each trace with GenAI content records in a serialized ExportLogsServiceRequest."""
+    refusals = Refusals()
+    if not any(event.encode() in body for event in CONTENT_EVENTS):  # so that plain feedback is not parsed twice
+        return [], refusals
+    scopes = ((resource, scope, _content(records)) for resource, scope, records in _RECORDS.scopes(body, refusals))
+    field = StoredChunk.DESCRIPTOR.fields_by_name["content"].number
+    return _gather(scopes, field, thread_keys, message_keys, refusals), refusals
+
+
+def _content(records: Iterable[tuple[bytes, Any]]) -> Iterator[tuple[bytes, Any]]:
+    for serialized, record in records:
+        if (record.event_name or record.attributes["event.name"].string_value) in CONTENT_EVENTS:
+            record.start = record.start or record.observed_time
+            yield serialized, record
+
+
+def _gather(
+    found_scopes: _Scopes, field: int, thread_keys: Collection[str], message_keys: Collection[str], refusals: Refusals
+) -> list[TraceChunk]:
+    """Chunks that hold their resources' groups in that field of `StoredChunk`."""
+    keys = (*message_keys, *thread_keys)
     traces: dict[bytes, _Gathered] = {}
     repeated_bytes = 0
-    for resource, scope, spans in _read_scopes(body, refusals):
+    for resource, scope, spans in found_scopes:
         for serialized, span in spans:
             trace_id, span_id, start = span.trace_id, span.span_id, span.start
             if len(span_id) != 8 or span_id == _ZERO_SPAN_ID:
@@ -94,7 +195,7 @@ def split_traces(
             if framed is None:
                 framed = scopes[scope] = []
                 repeated_bytes += len(scope)
-            framed += (_header(_MEMBERS, len(serialized)), serialized)
+            framed += (header(MEMBERS, len(serialized)), serialized)
             trace.count += 1
             attributes = span.attributes
             for key in filter(attributes.__contains__, keys):
@@ -108,58 +209,4 @@ def split_traces(
             f"resources and scopes, repeated for each trace, exceed {MAX_REPEATED_BYTES // MIB} MiB: "
             "send smaller batches"
         )
-    return [trace.chunk(trace_id) for trace_id, trace in traces.items()], refusals
-
-
-def _read_scopes(body: bytes, refusals: Refusals) -> Iterator[tuple[bytes, bytes, Iterable[tuple[bytes, Any]]]]:
-    """For each scope: its resource's head, its own, and its readable spans both serialized and parsed."""
-    outline, parsed = read_outline(body), _parse(body)
-    heads: dict[bytes, bytes] = {}  # equal heads become one object, so that comparing them costs nothing
-    for at, group in enumerate(outline.resources[:]):
-        resource = ResourceItems(resource=group.resource, schema_url=group.schema_url).SerializeToString()
-        resource = heads.setdefault(resource, resource)
-        readable = parsed is not None or _parse(_frame(_RESOURCES, resource)) is not None
-        for scope_at, members in enumerate(group.scopes[:]):
-            scope = ScopeItems(scope=members.scope, schema_url=members.schema_url).SerializeToString()
-            scope, items = heads.setdefault(scope, scope), members.items[:]
-            if parsed is not None:
-                yield resource, scope, zip(items, parsed[at].scopes[scope_at].spans[:], strict=True)
-            elif readable and _parse_scope(scope) is not None:
-                yield resource, scope, _parse_each(items, refusals)
-            elif items:
-                refusals.add(f"a span's {'scope' if readable else 'resource'} {_UNREADABLE}", len(items))
-
-
-def _parse_each(items: list[bytes], refusals: Refusals) -> Iterator[tuple[bytes, Any]]:
-    for serialized in items:
-        if (scope := _parse_scope(_frame(_MEMBERS, serialized))) is None:
-            refusals.add(f"a span {_UNREADABLE}")
-        else:
-            yield serialized, scope.spans[0]
-
-
-def _parse_scope(scope: bytes) -> Any:
-    resources = _parse(_frame(_RESOURCES, _frame(_MEMBERS, scope)))
-    return resources and resources[0].scopes[0]
-
-
-def _parse(request: bytes) -> Any:
-    try:
-        return _Parsed.FromString(request).resources
-    except DecodeError:
-        return None
-
-
-def _frame(number: int, message: bytes) -> bytes:
-    """A message as a field of another. Joining bytes is several times faster than building messages."""
-    return _header(number, len(message)) + message
-
-
-@lru_cache(maxsize=1 << 14)
-def _header(number: int, size: int) -> bytes:
-    """The tag of a length-delimited field, then its size as a varint."""
-    header = [number << 3 | 2]
-    while size > 0x7F:
-        header.append(size & 0x7F | 0x80)
-        size >>= 7
-    return bytes((*header, size))
+    return [trace.chunk(trace_id, field) for trace_id, trace in traces.items()]
