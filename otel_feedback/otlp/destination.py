@@ -24,13 +24,14 @@ _PROTOCOLS: dict[str, Protocol] = {
 }
 _PROTOCOL_OF_PORT: dict[int | None, Protocol] = {4317: "grpc", 4318: "http"}
 _LOOPBACK = frozenset(("localhost", "127.0.0.1", "::1"))
+_SHORTEST_URL_TOKEN = 8  # shorter pieces of a path are ordinary words
 _HEADER_NAME = re.compile(r"[0-9A-Za-z_.-]+")
 _HEADER_VALUE = re.compile(r"[ -~]*")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Destination:
-    """An OTLP receiver. Raises ConfigError for settings that can never work, without quoting a secret."""
+    """A receiver, mostly of OTLP. Raises ConfigError for settings that can never work, without quoting a secret."""
 
     endpoint: str  # http://host:port or https://host:port; over HTTP, /v1/logs or /v1/traces is added
     protocol: Protocol = "http"
@@ -41,6 +42,7 @@ class Destination:
     cert_file: str | None = None  # with key_file, for mutual TLS
     key_file: str | None = None
     exact_url: bool = False  # add no path to the endpoint
+    is_secret: bool = False  # the URL is itself a credential, as a webhook's is
 
     def __post_init__(self) -> None:
         if self.parts.scheme not in ("http", "https") or not self.parts.hostname:
@@ -78,6 +80,28 @@ class Destination:
         """The endpoint, ready for a path to be added."""
         return f"{self.parts.scheme}://{self.address}{self.parts.path.rstrip('/')}"
 
+    @property
+    def bare_url(self) -> str:
+        """The endpoint without a user and password."""
+        return self.parts._replace(netloc=self.address).geturl()
+
+    @property
+    def trusted_roots(self) -> str | None:
+        """A file or folder of certificates. Without one, the library's own roots are trusted."""
+        # The stock exporter posts with `requests`, which reads these two.
+        return self.ca_file or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE") or None
+
+    def secrets(self) -> set[str]:
+        """What a receiver or a library may quote back, whole or in part."""
+        parts = self.parts
+        found = {part for value in self.headers.values() for part in (value, *value.split()[1:])}
+        found.add(parts.password or "")
+        if self.is_secret:
+            pieces = re.split(r"[/&=]", f"{parts.path}/{parts.query}")
+            found |= {self.bare_url, parts.hostname or "", parts.path, parts.query}
+            found |= {piece for piece in pieces if len(piece) >= _SHORTEST_URL_TOKEN}
+        return found | set(map(unquote, found))
+
     def url(self, signal: Signal) -> str:
         path = self.parts.path
         if not self.exact_url:
@@ -85,6 +109,8 @@ class Destination:
         return self.parts._replace(netloc=self.address, path=path).geturl()
 
     def __repr__(self) -> str:
+        if self.is_secret:
+            return "a secret URL"
         return f"{self.parts.scheme}://{self.address} (OTLP/{'gRPC' if self.protocol == 'grpc' else 'HTTP'})"
 
 

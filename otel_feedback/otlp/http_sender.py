@@ -1,12 +1,15 @@
 """OTLP over HTTP."""
 
 import gzip
+import logging
 import ssl
 import time
 import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 from urllib.parse import unquote
 
@@ -24,6 +27,7 @@ from otel_feedback.retry import parse_retry_after
 T = TypeVar("T")
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
+JSON_HEADERS = {"content-type": _JSON}
 _COMPRESS: dict[str, Callable[[bytes], bytes]] = {
     "none": bytes,
     "gzip": partial(gzip.compress, compresslevel=1),
@@ -36,6 +40,10 @@ _STATUSES: dict[int, Status] = {
     413: "too_large",
 }
 
+# httpx logs each request's URL.
+_url_is_secret = ContextVar("url_is_secret", default=False)
+logging.getLogger("httpx").addFilter(lambda _: not _url_is_secret.get())
+
 
 class _JsonPartial(msgspec.Struct, rename="camel"):
     rejected_log_records: int = 0
@@ -43,8 +51,8 @@ class _JsonPartial(msgspec.Struct, rename="camel"):
     error_message: str = ""
 
 
-class _JsonReply(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
-    """Some hosted receivers answer protobuf in JSON. Any other key means it is some other service."""
+class _JsonReply(msgspec.Struct, rename="camel"):
+    """Some hosted receivers answer protobuf in JSON. OTLP has unknown keys ignored."""
 
     partial_success: _JsonPartial | None = None
 
@@ -64,7 +72,10 @@ class HttpSender(Sender):
         )
 
     def _attempt(self, signal: Signal, request: bytes) -> Outcome:
-        return self.post(self.destination.url(signal), request, _classify)
+        outcome = self.post(self.destination.url(signal), request, _classify)
+        if outcome.message.startswith(("RemoteProtocolError", "ReadError")):
+            return outcome._replace(message=f"{outcome.message} (if this is a gRPC port, set the protocol to grpc)")
+        return outcome
 
     def post(
         self,
@@ -73,11 +84,21 @@ class HttpSender(Sender):
         read: Callable[[httpx.Response, bytes], T],
         headers: Mapping[str, str] | None = None,
     ) -> T | Outcome:
+        return self.call("POST", url, read, _COMPRESS[self.destination.compression](request), headers)
+
+    def call(
+        self,
+        method: str,
+        url: str,
+        read: Callable[[httpx.Response, bytes], T],
+        content: bytes | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> T | Outcome:
         """What `read` makes of the reply and its body, or the outcome of getting none."""
-        content = _COMPRESS[self.destination.compression](request)
         deadline = time.monotonic() + self.destination.timeout_s
+        secrecy = _url_is_secret.set(self.destination.is_secret)
         try:
-            with self._client.stream("POST", url, content=content, headers=headers) as response:
+            with self._client.stream(method, url, content=content, headers=headers) as response:
                 body = bytearray()
                 for chunk in response.iter_bytes():
                     body += chunk
@@ -86,10 +107,12 @@ class HttpSender(Sender):
                     if time.monotonic() > deadline:
                         raise httpx.ReadTimeout("the reply did not end in time")
         except httpx.HTTPError as error:
-            garbled = isinstance(error, httpx.RemoteProtocolError | httpx.ReadError)
-            hint = " (if this is a gRPC port, set the protocol to grpc)" if garbled else ""
             connected = not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
-            return Outcome("retryable", f"{type(error).__name__}: {error}{hint}", connected=connected)
+            return Outcome("retryable", f"{type(error).__name__}: {error}", connected=connected)
+        except httpx.InvalidURL:
+            return Outcome("misdirected", "the URL is not valid", connected=False)
+        finally:
+            _url_is_secret.reset(secrecy)
         return read(response, bytes(body))
 
     def close(self) -> None:
@@ -99,13 +122,16 @@ class HttpSender(Sender):
 def _tls_context(destination: Destination) -> ssl.SSLContext:
     if not destination.tls:
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # never used, and loading the roots is slow
+    roots = destination.trusted_roots
     try:
-        ca_file = destination.ca_file
-        context = ssl.create_default_context(cafile=ca_file) if ca_file else httpx.create_ssl_context()
+        if roots and Path(roots).is_dir():
+            context = ssl.create_default_context(capath=roots)
+        else:
+            context = ssl.create_default_context(cafile=roots) if roots else httpx.create_ssl_context()
         if destination.cert_file:
             context.load_cert_chain(destination.cert_file, destination.key_file)
     except OSError as error:
-        files = ", ".join(filter(None, (destination.ca_file, destination.cert_file, destination.key_file)))
+        files = ", ".join(filter(None, (roots, destination.cert_file, destination.key_file)))
         raise ConfigError(f"cannot load the TLS files ({files}): {error}") from None
     return context
 
@@ -137,8 +163,11 @@ def _media(response: httpx.Response) -> str:
 
 
 def _read_success(media: str, body: bytes) -> Outcome | None:
+    """None if the reply shows that something else answered, such as a web page."""
+    if media not in (_PROTOBUF, "text/html") and body.strip().lower() in (b"", b"ok"):
+        return Outcome("accepted")
     with suppress(DecodeError, ValueError, RecursionError):
-        if media == _PROTOBUF or (not body and media in ("", _JSON)):
+        if media == _PROTOBUF:
             return read_reply(body)
         if media == _JSON:
             found = msgspec.json.decode(body, type=_JsonReply, strict=False).partial_success or _JsonPartial()

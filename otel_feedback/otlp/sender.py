@@ -5,7 +5,6 @@ The stock exporters report success for a partial success and for a redirect, so 
 
 from abc import ABC, abstractmethod
 from typing import Literal, NamedTuple, Self
-from urllib.parse import unquote
 
 from otel_feedback.otlp.destination import Destination
 from otel_feedback.otlp.request import Signal
@@ -19,6 +18,8 @@ Status = Literal[
     "unauthorized",  # the credentials are missing, wrong or not enough
     "misdirected",  # what answered is not an OTLP receiver for this signal: a redirect, a 404, a web page
     "refused",  # this data will never be accepted
+    "deferred",  # this data is to be sent again later, but other data may pass now; never from an OTLP receiver
+    "early",  # likewise, because what the data refers to has not arrived
 ]
 MAX_REPLY_BYTES = 4 * 1024 * 1024
 _MAX_MESSAGE_CHARS = 1000
@@ -43,11 +44,7 @@ class Sender(ABC):
 
     def __init__(self, destination: Destination) -> None:
         self.destination = destination
-        # A receiver may quote a credential back, with or without its scheme.
-        secrets = {part for value in destination.headers.values() for part in (value, *value.split()[1:])}
-        if password := destination.parts.password:
-            secrets |= {password, unquote(password)}
-        self._secrets = sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
+        self._secrets = sorted((s for s in destination.secrets() if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
 
     def send(self, signal: Signal, request: bytes) -> Outcome:
         """Send a serialized export request once. Trouble with the network or the receiver never raises."""
