@@ -27,10 +27,21 @@ _CONTEXT = {FIELDS[name].json_name: name for name in CONTEXT_FIELDS if name not 
 
 
 class Grant(msgspec.Struct, frozen=True):
-    """What a token allows: the record that a vote will fill in, and the values that it may take."""
+    """What a token allows: the record that a vote will fill in, its values, and the reasons that may become tags."""
 
     vote: Feedback
     rule: TypeRule
+    reasons: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(reason, str) and reason for reason in self.reasons):
+            raise InvalidInput("each reason must be text that is not empty", "reasons")
+        if self.reasons:
+            normalize(msgspec.structs.replace(self.vote, tags=list(self.reasons)))
+
+
+class ExpiredToken(Unauthenticated):
+    """It was signed with a known key."""
 
 
 class _Claims(msgspec.Struct, kw_only=True, rename="camel", omit_defaults=True):
@@ -41,6 +52,7 @@ class _Claims(msgspec.Struct, kw_only=True, rename="camel", omit_defaults=True):
     values: tuple[Value, ...] | None = None
     min: int | float | None = None
     max: int | float | None = None
+    reasons: tuple[str, ...] = ()
     trace_id: str | None = None
     span_id: str | None = None
     message_id: str | None = None
@@ -66,6 +78,7 @@ class SigningKey:
             exp=expires_unix_s,
             sub=vote.feedback_user_id or "",
             type=vote.feedback_type,
+            reasons=grant.reasons,
             sealed=self._seal(context) if context else None,
             **msgspec.structs.asdict(grant.rule),
             **{name: getattr(vote, name) for name in _TARGET},
@@ -81,7 +94,7 @@ class SigningKey:
             claims = msgspec.convert(payload, _Claims)
             return _grant(claims, claims.context | (self._unseal(claims.sealed) if claims.sealed else {}))
         except jwt.ExpiredSignatureError:
-            raise Unauthenticated("the token has expired") from None
+            raise ExpiredToken("the token has expired") from None
         except (jwt.InvalidTokenError, InvalidTag, ValueError) as error:
             raise Unauthenticated(f"the token is not valid: {str(error) or 'unreadable context'}") from None
 
@@ -120,4 +133,4 @@ def _grant(claims: _Claims, context: Mapping[str, Any]) -> Grant:
     }
     vote = msgspec.structs.replace(msgspec.convert(fields, Feedback), **target)
     normalize(vote)
-    return Grant(vote, TypeRule(claims.values, claims.min, claims.max))
+    return Grant(vote, TypeRule(claims.values, claims.min, claims.max), claims.reasons)

@@ -10,9 +10,11 @@ import asyncio
 import json
 import os
 import socket
+import time
 import uuid
 from collections import defaultdict
 from html import escape
+from importlib.resources import files
 from pathlib import Path
 
 import uvicorn
@@ -20,9 +22,9 @@ from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExportResult
 from starlette.applications import Starlette
-from starlette.responses import HTMLResponse, JSONResponse, StreamingResponse
+from starlette.responses import HTMLResponse, JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from otel_feedback import FeedbackRecorder
@@ -33,13 +35,26 @@ parser.add_argument("--port", type=int, default=8000)
 options = parser.parse_args()
 signing_key = os.environ.get("FEEDBACK_SIGNING_KEY") or parser.error("set FEEDBACK_SIGNING_KEY; see --help")
 
+REASONS = ["Wrong", "Not what I asked", "Too long"]
+
+
+class PatientExporter(OTLPSpanExporter):
+    """The stock exporter drops spans after ten seconds of outage. In production, a Collector's queue keeps them."""
+
+    def export(self, spans):
+        deadline = time.monotonic() + 600
+        while (result := super().export(spans)) is SpanExportResult.FAILURE and time.monotonic() < deadline:
+            time.sleep(1)
+        return result
+
+
 provider = TracerProvider(resource=Resource.create({"service.name": "example-chat"}))
-exporter = OTLPSpanExporter(f"{options.server}/v1/traces")
+exporter = PatientExporter(f"{options.server}/v1/traces")
 provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=200))
 tracer = provider.get_tracer("example-chat")
 feedback = FeedbackRecorder(provider, endpoint=options.server, signing_key=signing_key)
 
-conversations = defaultdict(list)  # stands for the app's database
+conversations = defaultdict(list)  # stands for the app's database, in which each user has one thread
 
 
 def user_of(request):
@@ -47,17 +62,18 @@ def user_of(request):
     return request.cookies.get("example_user", "guest")
 
 
-def as_messages(role, text):
-    return json.dumps([{"role": role, "parts": [{"type": "text", "content": text}]}])
+def message(role, text):
+    return {"role": role, "parts": [{"type": "text", "content": text}]}
 
 
-async def scripted_model(question, parent):
+async def scripted_model(turns, question, parent):
+    earlier = [said for asked, answer, _ in turns for said in (message("user", asked), message("assistant", answer))]
     answer = f"You asked: “{question}”. Have you tried turning it off and on again?"
     attributes = {
         "gen_ai.operation.name": "chat",
         "gen_ai.request.model": "scripted-1",
-        "gen_ai.input.messages": as_messages("user", question),
-        "gen_ai.output.messages": as_messages("assistant", answer),
+        "gen_ai.input.messages": json.dumps([*earlier, message("user", question)]),
+        "gen_ai.output.messages": json.dumps([message("assistant", answer)]),
     }
     with tracer.start_span("chat scripted-1", trace.set_span_in_context(parent), attributes=attributes):
         for word in answer.split():
@@ -67,14 +83,19 @@ async def scripted_model(question, parent):
 
 async def answer_parts(user, question):
     """The parts of a Vercel AI SDK UI message stream."""
-    attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "help-desk", "user.id": user}
+    attributes = {
+        "gen_ai.operation.name": "invoke_agent",
+        "gen_ai.agent.name": "help-desk",
+        "gen_ai.conversation.id": f"thread-of-{user}",
+        "user.id": user,
+    }
     # A generator hands control back at each yield, so its span is passed along rather than made current.
     with tracer.start_span("invoke_agent help-desk", attributes=attributes) as span:
-        metadata = feedback.message_metadata(author=user, span=span)
+        metadata = feedback.message_metadata(author=user, reasons=REASONS, span=span)
         yield feedback.stream_start(metadata)
         yield {"type": "text-start", "id": "text"}
         answer = ""
-        async for word in scripted_model(question, span):
+        async for word in scripted_model(conversations[user], question, span):
             answer += word
             yield {"type": "text-delta", "id": "text", "delta": word}
         yield {"type": "text-end", "id": "text"}
@@ -98,12 +119,17 @@ async def chat(request):
 async def history(request):
     """Tokens expire, so a recalled message gets a new one from the context stored with it."""
     user = user_of(request)
-    return JSONResponse(
-        [
-            {"question": question, "answer": answer, "token": feedback.token("thumbs", author=user, context=context)}
-            for question, answer, context in conversations[user]
-        ]
-    )
+    turns = []
+    for question, answer, context in conversations[user]:
+        token = feedback.token("thumbs", author=user, reasons=REASONS, context=context)
+        turns.append({"question": question, "answer": answer, "token": token})
+    return JSONResponse(turns)
+
+
+async def buttons(request):
+    """Served from here, the buttons also load while the feedback server is down."""
+    script = files("otel_feedback.browser").joinpath("feedback-buttons.js").read_bytes()
+    return Response(script, media_type="text/javascript")
 
 
 async def page(request):
@@ -114,7 +140,12 @@ async def page(request):
     return response
 
 
-routes = [Route("/", page), Route("/api/chat", chat, methods=["POST"]), Route("/api/history", history)]
+routes = [
+    Route("/", page),
+    Route("/feedback-buttons.js", buttons),
+    Route("/api/chat", chat, methods=["POST"]),
+    Route("/api/history", history),
+]
 listener = socket.create_server(("127.0.0.1", options.port))
 print(f"Chat at http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
 uvicorn.Server(uvicorn.Config(Starlette(routes=routes), log_level="warning")).run([listener])

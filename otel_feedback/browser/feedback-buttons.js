@@ -1,71 +1,167 @@
-// <feedback-buttons token="…">: thumbs, a comment and undo for the one vote that the token allows.
+// <feedback-buttons token="…">: thumbs, reasons, a comment and undo for the one vote that the token allows.
+// One file with no imports, so that it can be copied, bundled, or loaded as a script or a module.
 (() => {
   "use strict";
-  if (customElements.get("feedback-buttons")) return;
+  if (typeof customElements === "undefined" || customElements.get("feedback-buttons")) return;
 
   const script = document.currentScript ?? document.querySelector('script[src*="feedback-buttons.js"]');
   const TIMEOUT_MS = 10_000;
   const LONGEST_WAIT_MS = 8000;
+  const FRESH_MS = 10_000;
+  const NO_VOTE = { value: null, comment: null, reasons: [], votedAt: 0 };
 
-  /** Keeps an unsent choice across reloads, where the page is allowed storage. */
-  const unsent = {
-    read(key) {
+  /** JSON in one of the browser's stores. A page may be denied them, and then nothing is kept. */
+  function storage(name) {
+    const attempt = (action, otherwise) => {
       try {
-        return JSON.parse(localStorage.getItem(key));
+        return action(window[name]);
       } catch {
-        return null;
+        return otherwise;
       }
-    },
-    write(key, choice) {
-      try {
-        if (choice) localStorage.setItem(key, JSON.stringify(choice));
-        else localStorage.removeItem(key);
-      } catch {
-        // The choice is still retried for as long as the page is open.
-      }
-    },
-  };
+    };
+    return {
+      keys: () => attempt(Object.keys, []),
+      read: (key) => attempt((store) => JSON.parse(store.getItem(key)), null),
+      /** True if it was written. Null removes it. */
+      write: (key, item) =>
+        attempt((store) => (item === null ? store.removeItem(key) : store.setItem(key, JSON.stringify(item)), true), false),
+    };
+  }
 
-  /** One vote as the server has it, and the user's latest choice until the server has that. */
+  const unsent = storage("localStorage"); // choices that the server does not have yet
+  const drafts = storage("sessionStorage"); // text that was typed in this tab and is not saved
+  const otherTabs = new BroadcastChannel("otel-feedback");
+
+  const backoffMs = (failures) => Math.min(LONGEST_WAIT_MS, 250 * 2 ** failures) * (0.5 + Math.random() / 2);
+
+  function readToken(token) {
+    const [header, claims] = token.split(".", 2).map((part) => {
+      const bytes = Uint8Array.from(atob(part.replaceAll("-", "+").replaceAll("_", "/")), (c) => c.charCodeAt(0));
+      return JSON.parse(new TextDecoder().decode(bytes));
+    });
+    return { ...claims, kid: header.kid };
+  }
+
+  /** Sends a choice, or else reads the vote. `status` is 0 if there is no answer. */
+  async function request(url, token, choice) {
+    try {
+      const response = await fetch(url, {
+        method: choice ? "POST" : "GET",
+        headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
+        body: choice && JSON.stringify(choice, ["value", "comment", "reasons", "votedAt"]),
+        credentials: "omit",
+        keepalive: Boolean(choice), // finishes even if the page is closed
+        signal: AbortSignal.timeout(TIMEOUT_MS),
+      });
+      const { status, headers } = response;
+      const reply = (headers.get("content-type")?.includes("json") && (await response.json())) || {};
+      const issue = reply.issues?.[0];
+      return {
+        status,
+        vote: response.ok && Number.isInteger(reply.now) ? reply : null,
+        error: issue?.message ?? reply.error ?? `${url} did not answer as the vote route does`,
+        field: issue?.field,
+        tenant: headers.get("feedback-tenant"),
+        retryAfterMs: headers.get("retry-after") * 1000 || 0,
+      };
+    } catch {
+      return { status: 0, error: `no answer from ${url}`, retryAfterMs: 0 };
+    }
+  }
+
+  /**
+   * One vote: as the server has it, the user's latest choice until the server has that, and their unsent text.
+   * It outlives the elements that show it, which frameworks move and replace at will.
+   */
   class Vote extends EventTarget {
     static #byKey = new Map();
 
-    /** Tokens for the same vote share one object, so a renewed token sends what an expired one could not. */
-    static for(url, token) {
-      const claims = JSON.parse(atob(token.split(".")[1].replaceAll("-", "+").replaceAll("_", "/")));
-      const anchor = claims.messageId ?? [claims.traceId, claims.spanId];
-      const key = `otel-feedback:${JSON.stringify([url, claims.type, claims.sub, anchor])}`;
-      if (!Vote.#byKey.has(key)) Vote.#byKey.set(key, new Vote(url, key));
-      return Object.assign(Vote.#byKey.get(key), { token });
+    static {
+      otherTabs.onmessage = ({ data }) => Vote.#byKey.get(data.key)?.#hear(data);
     }
 
-    saved = { value: null, comment: null };
+    /** Tokens for the same vote share one object, so a renewed token sends what an expired one could not. */
+    static for(url, token) {
+      const { kid, type, sub, messageId, traceId, spanId, reasons = [] } = readToken(token);
+      const family = `otel-feedback:${JSON.stringify([url, type, sub, messageId ?? [traceId, spanId]])}\n`;
+      const vote = Vote.#at(family + JSON.stringify([kid, traceId]));
+      return Object.assign(vote, { url, token, offeredReasons: reasons });
+    }
+
+    static #at(key) {
+      if (!Vote.#byKey.has(key)) Vote.#byKey.set(key, new Vote(key));
+      return Vote.#byKey.get(key);
+    }
+
     state = "idle";
     viewers = 0;
-    #url;
+    caret = null; // of a comment box that has just been taken off the page
     #key;
-    #choice;
+    #saved = NO_VOTE;
+    #choice; // holds a comment or reasons only if the user set them, so that it deletes none unseen
+    #draft;
+    #tenant; // as the server names it; null if it does not know the token's key
+    #kept = false; // the choice would outlast a reload
     #clockOffset = null; // the server's clock minus ours
     #latest = 0;
+    #answeredAt = -Infinity;
+    #failures = 0; // in a row
+    #refusals = 0;
     #syncing = false;
+    #again = false;
     #wake = null;
 
-    constructor(url, key) {
+    constructor(key) {
       super();
-      this.#url = url;
+      const [waiting, typed] = [unsent.read(key), drafts.read(key)];
       this.#key = key;
-      this.#choice = unsent.read(key);
+      this.#choice = waiting?.choice ?? null;
+      this.#kept = Boolean(waiting);
+      this.#draft = typed?.draft ?? null;
+      this.#tenant = waiting?.tenant ?? typed?.tenant;
     }
 
     get shown() {
-      return this.#choice ?? this.saved;
+      const choice = this.#choice;
+      return { ...(!choice || choice.value === this.#saved.value ? this.#saved : NO_VOTE), ...choice };
     }
 
-    choose(value, comment = null) {
-      this.#choice = { value, comment, clickedAt: Date.now(), votedAt: null };
+    /** What the comment box holds. */
+    get text() {
+      return this.#draft ?? this.shown.comment ?? "";
+    }
+
+    set text(draft) {
+      this.#draft = draft;
+      drafts.write(this.#key, draft === null ? null : { draft, tenant: this.#tenant ?? undefined });
+      this.dispatchEvent(new CustomEvent("change"));
+    }
+
+    get typedComment() {
+      return this.text.toWellFormed().trim() || null;
+    }
+
+    /** A pressed thumb takes the vote back only where that loses nothing: it may have been pressed in another tab. */
+    press(thumb) {
+      const { value, comment, reasons } = this.shown;
+      if (value !== thumb) this.choose({ value: thumb });
+      else if (comment || reasons.length || !["idle", "saving", "saved"].includes(this.state)) this.#syncNow();
+      else this.choose({ value: null });
+    }
+
+    choose(changes) {
+      const { value, comment } = this.shown;
+      const choice = { value, ...changes, clickedAt: Date.now(), votedAt: null };
+      if (choice.value !== value) this.#keepText(comment);
+      this.#choice = choice.value === value ? { ...this.#choice, ...choice } : choice;
       this.#stamp();
       this.#tell("saving");
-      this.sync();
+      this.#syncNow();
+    }
+
+    /** A comment belongs to one value. When it is left behind, it stays in the box for the user to send again. */
+    #keepText(comment) {
+      if (comment && this.#draft === null) this.text = comment;
     }
 
     /** A choice is dated once, by the server's clock, so that no retry of it can overturn a later vote. */
@@ -76,88 +172,148 @@
         const clicked = Math.min(choice.clickedAt, Date.now()) + this.#clockOffset;
         this.#latest = choice.votedAt = Math.max(clicked, this.#latest + 1);
       }
-      unsent.write(this.#key, choice);
+      this.#kept = unsent.write(this.#key, { choice, tenant: this.#tenant ?? undefined });
+    }
+
+    /** For an element that starts to show this vote, which may happen at each word of a streamed answer. */
+    refresh() {
+      if (this.#choice || this.#refusals || performance.now() - this.#answeredAt > FRESH_MS) this.#sync();
+    }
+
+    #syncNow() {
+      this.#wake?.();
+      this.#sync();
     }
 
     /** Sends the choice, or else reads the vote, until the server has answered for good. */
-    async sync() {
-      if (this.#syncing) return this.#wake?.();
+    async #sync() {
+      this.#again = true;
+      if (this.#syncing) return;
       this.#syncing = true;
-      let failures = 0;
-      do {
-        const token = this.token;
-        const sent = this.#choice?.votedAt ? this.#choice : null;
-        const { status, reply, retryAfterMs = 0 } = await this.#request(sent);
-        if (status === 200) {
-          failures = 0;
-          this.#settle(sent, reply);
-          if (!this.#choice) break;
-        } else if (status === 401) {
-          if (token !== this.token) continue;
-          this.#tell(this.#choice ? "expired" : "idle", { status, error: reply.error });
-          break;
-        } else if (sent && reply.issues?.[0].field === "votedAt") {
-          sent.votedAt = this.#clockOffset = null; // our clock was changed: read the server's again
-          this.#latest = 0;
-        } else if (sent && (status === 400 || status === 413)) {
-          this.#forget(sent);
-          this.#tell("failed", { status, error: reply.issues?.[0].message ?? reply.error });
-          if (!this.#choice) break;
-        } else {
-          if (this.#choice) this.#tell("retrying");
-          await this.#pause(++failures, retryAfterMs);
-        }
-      } while (this.#choice || this.viewers);
+      while (this.#again) {
+        this.#again = false;
+        if (await this.#attempt()) this.#again = true;
+      }
       this.#syncing = false;
     }
 
-    async #request(choice) {
-      try {
-        const response = await fetch(this.#url, {
-          method: choice ? "POST" : "GET",
-          headers: { authorization: `Bearer ${this.token}`, "content-type": "application/json" },
-          body: choice && JSON.stringify(choice, ["value", "comment", "votedAt"]),
-          credentials: "omit",
-          keepalive: Boolean(choice), // finishes even if the page is closed
-          signal: AbortSignal.timeout(TIMEOUT_MS),
+    /** Makes one request. True if another is needed. */
+    async #attempt() {
+      const { token } = this;
+      const sent = this.#choice?.votedAt ? this.#choice : null;
+      const { status, vote, error, field, tenant, retryAfterMs } = await request(this.url, token, sent);
+      if (tenant) this.#joinTenant(tenant);
+      else if (status === 401) this.#tenant ??= null;
+
+      if (vote) {
+        this.#failures = this.#refusals = 0;
+        this.#answeredAt = performance.now();
+        this.#settle(sent, vote);
+        return Boolean(this.#choice);
+      }
+      if (sent && field === "votedAt") {
+        sent.votedAt = this.#clockOffset = null; // our clock was changed: read the server's again
+        this.#latest = 0;
+        return true;
+      }
+      if (sent && (status === 400 || status === 413)) {
+        this.#forget(sent);
+        this.#keepText(sent.comment);
+        this.#tell("failed", "feedback-error", { status, error });
+        return Boolean(this.#choice);
+      }
+      if (this.#choice) otherTabs.postMessage({ key: this.#key, choice: this.#choice });
+      if ([0, 408, 429].includes(status) || status >= 500) {
+        const isNews = ++this.#failures === 1;
+        this.#tell(this.#choice ? "retrying" : "idle", isNews && "feedback-error", { status, error });
+        await new Promise((resolve) => {
+          this.#wake = resolve;
+          setTimeout(resolve, Math.max(backoffMs(this.#failures), retryAfterMs));
         });
-        const reply = await response.json();
-        const status = response.ok && !Number.isInteger(reply.now) ? 0 : response.status;
-        return { status, reply: reply ?? {}, retryAfterMs: response.headers.get("retry-after") * 1000 || 0 };
-      } catch {
-        return { status: 0, reply: {} };
+        return Boolean(this.#choice || this.viewers);
+      }
+      // The same request would fail again: the token or the endpoint is wrong.
+      if (token === this.token) {
+        const reloadHelps = error === "the token has expired" && this.#kept;
+        const state = !this.#choice ? "idle" : reloadHelps ? "expired" : "failed";
+        this.#tell(state, "feedback-error", { status, error });
+      }
+      // A handler may answer each error with another token that fails.
+      if (++this.#refusals > 2) await new Promise((resolve) => setTimeout(resolve, backoffMs(this.#refusals - 2)));
+      return false;
+    }
+
+    #settle(sent, { value, comment, reasons = [], votedAt, now }) {
+      const saved = { value, comment, reasons, votedAt: votedAt ?? 0 };
+      this.#clockOffset = now - Date.now();
+      if (sent) {
+        this.#forget(sent);
+        otherTabs.postMessage({ key: this.#key, saved });
+        if (!this.#choice && sent.comment !== comment) this.#keepText(sent.comment); // a later vote came first
+      }
+      this.#stamp();
+      // Only now, because a choice made before this reply has no claim to outrank what it shows.
+      this.#show(saved);
+      const stands = sent?.value === value && (sent.comment === undefined || sent.comment === comment);
+      if (this.#choice) this.#tell("saving");
+      else if (stands) this.#tell(value === null ? "removed" : "saved", "feedback-saved", { value, comment, reasons });
+      else this.#tell("idle");
+    }
+
+    #show(saved) {
+      this.#saved = saved;
+      this.#latest = Math.max(this.#latest, saved.votedAt);
+      if (this.#choice) {
+        if (this.#choice.value !== saved.value) this.#keepText(saved.comment);
+      } else if (this.#draft !== null && this.#draft.toWellFormed() === (saved.comment ?? "")) this.text = null;
+    }
+
+    /** Another tab has saved this vote, or has a choice that it cannot send. */
+    #hear({ saved, choice }) {
+      if (saved && saved.votedAt > this.#saved.votedAt) {
+        this.#show(saved);
+        this.#tell(this.#choice ? this.state : "idle");
+      }
+      if (choice?.clickedAt > (this.#choice?.clickedAt ?? 0)) {
+        this.#keepText(this.#choice?.comment === choice.comment ? null : this.#choice?.comment);
+        this.#choice = choice;
+        this.#tell("saving");
+        this.#sync();
       }
     }
 
-    #settle(sent, { value, comment, votedAt, now }) {
-      this.saved = { value, comment };
-      this.#clockOffset = now - Date.now();
-      if (sent) this.#forget(sent);
-      this.#stamp();
-      // Only now, because a choice made before this reply has no claim to outrank what it shows.
-      this.#latest = Math.max(this.#latest, votedAt ?? 0);
-      if (this.#choice) this.#tell("saving");
-      else if (sent) this.#tell(value === null ? "removed" : "saved", this.saved);
-      else this.#tell("idle");
+    /**
+     * Takes over what waits under another token for this vote: one of a rotated or wrong key, or one without a trace id.
+     * Two tenants may use the same ids, and only the server can say whose a key is.
+     */
+    #joinTenant(tenant) {
+      this.#tenant = tenant;
+      const [family, variant] = this.#key.split("\n");
+      const keys = new Set([...Vote.#byKey.keys(), ...unsent.keys(), ...drafts.keys()]);
+      for (const key of keys) {
+        if (key === this.#key || !key.startsWith(`${family}\n`)) continue;
+        const other = Vote.#at(key);
+        const [[kid, traceId], [otherKid, otherTraceId]] = [variant, key.split("\n")[1]].map((text) => JSON.parse(text));
+        const sameTenant = kid === otherKid || other.#tenant === tenant || other.#tenant === null;
+        if (other.viewers || !sameTenant || (traceId && otherTraceId && traceId !== otherTraceId)) continue;
+        this.#keepText(other.#draft);
+        other.text = null;
+        this.#choice ??= other.#choice;
+        if (other.#choice) other.#forget(other.#choice);
+      }
+      if (this.#choice) this.#kept = unsent.write(this.#key, { choice: this.#choice, tenant });
     }
 
     #forget(sent) {
       if (this.#choice !== sent) return;
       this.#choice = null;
-      if (unsent.read(this.#key)?.clickedAt === sent.clickedAt) unsent.write(this.#key, null); // not another tab's
+      if (unsent.read(this.#key)?.choice.clickedAt === sent.clickedAt) unsent.write(this.#key, null); // not another tab's
     }
 
-    #pause(failures, retryAfterMs) {
-      const waitMs = Math.min(LONGEST_WAIT_MS, 250 * 2 ** failures) * (0.5 + Math.random() / 2);
-      return new Promise((resolve) => {
-        this.#wake = resolve;
-        setTimeout(resolve, Math.max(waitMs, retryAfterMs));
-      });
-    }
-
-    #tell(state, detail = null) {
+    /** Redraws the elements, which pass on `event`, if there is one, to the page. */
+    #tell(state, event = null, detail = null) {
       this.state = state;
-      this.dispatchEvent(new CustomEvent("change", { detail }));
+      this.dispatchEvent(new CustomEvent("change", { detail: event && { event, detail } }));
     }
   }
 
@@ -166,8 +322,10 @@
     up: "Good answer",
     down: "Bad answer",
     undo: "Undo",
+    reasons: "What was wrong?",
     comment: "Add a comment (optional)",
     send: "Send",
+    unsent: "Comment not sent yet",
     idle: "",
     saving: "Saving…",
     saved: "Thanks for your feedback.",
@@ -180,21 +338,30 @@
   // A constructed sheet and no innerHTML, so that a strict Content Security Policy needs no exception.
   const sheet = new CSSStyleSheet();
   sheet.replaceSync(`
-    :host { display: block; }
+    :host { display: block; --accent: var(--feedback-accent, #3b82f6); }
     :host([hidden]), [hidden] { display: none !important; }
-    div, form { display: flex; flex-wrap: wrap; align-items: center; gap: 0.4em; }
-    form { margin-top: 0.4em; }
-    button, input { box-sizing: border-box; min-height: 2.25em; padding: 0 0.6em; font: inherit; color: inherit;
+    [role="group"], form { display: flex; flex-wrap: wrap; align-items: center; gap: 0.4em; }
+    [part="reasons"], form { margin-top: 0.5em; }
+    button, textarea, .box::after { box-sizing: border-box; min-height: 2.25em; margin: 0; font: inherit; color: inherit;
       background: none; border: 1px solid color-mix(in srgb, currentColor 50%, transparent); border-radius: 0.4em; }
-    button { min-width: 2.5em; cursor: pointer; }
+    button { min-width: 2.5em; padding: 0 0.6em; cursor: pointer; }
     button:disabled { cursor: default; opacity: 0.5; }
-    input { flex: 1; min-width: 10em; max-width: 28em; }
-    [aria-pressed="true"] { border: 3px solid var(--feedback-accent, #2563eb); padding: 0 calc(0.6em - 2px);
-      background: color-mix(in srgb, var(--feedback-accent, #2563eb) 20%, transparent); }
+    [aria-pressed="true"] { border: 3px solid var(--accent); padding: 0 calc(0.6em - 2px);
+      background: color-mix(in srgb, var(--accent) 20%, transparent); }
+    [part="reason"] { border-radius: 1.2em; font-size: 0.875em; }
     svg { width: 1.25em; vertical-align: middle; fill: none; stroke: currentColor; stroke-width: 1.75;
       stroke-linejoin: round; }
     [part="down"] svg { rotate: 180deg; }
     span { font-size: 0.875em; }
+    form { align-items: end; }
+    /* A hidden copy of the text shares the box's grid cell, and so makes it grow. */
+    .box { display: grid; flex: 1; min-width: 10em; max-width: 28em; }
+    .box::after { content: attr(data-text) " "; visibility: hidden; overflow: hidden; white-space: pre-wrap; }
+    textarea, .box::after { grid-area: 1 / 1; min-width: 0; max-height: 16em; padding: calc(0.425em - 1px) 0.6em;
+      line-height: 1.4; overflow-wrap: anywhere; }
+    textarea { width: 100%; resize: none; }
+    textarea::placeholder { color: inherit; opacity: 0.75; }
+    [part="unsent"] { flex-basis: 100%; opacity: 0.8; }
   `);
 
   function element(tag, attributes, ...children) {
@@ -217,19 +384,44 @@
   class FeedbackButtons extends HTMLElement {
     static observedAttributes = ["token", "endpoint", "no-comment"];
 
+    static {
+      for (const name of ["token", "endpoint"]) {
+        Object.defineProperty(this.prototype, name, {
+          get() {
+            return this.getAttribute(name);
+          },
+          set(value) {
+            if (value) this.setAttribute(name, value);
+            else this.removeAttribute(name);
+          },
+        });
+      }
+    }
+
     #vote = null;
     #connected = false;
     #parts = null;
-    #typedOver = ""; // the vote that the text in the comment box belongs to
+    #typing = false;
 
     connectedCallback() {
+      // A property that was set before this script ran hides the class's own.
+      for (const name of ["token", "endpoint"].filter((name) => Object.hasOwn(this, name))) {
+        const value = this[name];
+        delete this[name];
+        this[name] = value;
+      }
       this.#connected = true;
       this.#parts ??= this.#build();
       this.#bind();
     }
 
     disconnectedCallback() {
-      this.#connected = false;
+      const [vote, { comment }] = [this.#vote, this.#parts];
+      if (vote && this.#typing) {
+        vote.caret = [comment.selectionStart, comment.selectionEnd];
+        setTimeout(() => (vote.caret = null));
+      }
+      this.#connected = this.#typing = false;
       this.#unbind();
     }
 
@@ -245,45 +437,81 @@
       const named = (name) => ({ part: name, "aria-label": this.#label(name), title: this.#label(name) });
       const thumb = (name, value) => {
         const button = element("button", { type: "button", ...named(name) }, thumbIcon());
-        button.onclick = () => this.#vote.choose(this.#vote.shown.value === value ? null : value);
+        button.onclick = () => this.#vote.press(value);
         return button;
       };
       const [up, down] = [thumb("up", 1), thumb("down", -1)];
       const undo = element("button", { type: "button", part: "undo" }, this.#label("undo"));
       undo.onclick = () => {
         (this.#vote.shown.value === 1 ? up : down).focus(); // this button is about to be hidden
-        this.#vote.choose(null);
+        this.#vote.choose({ value: null });
       };
       const status = element("span", { role: "status", part: "status" });
-      const comment = element("input", { ...named("comment"), placeholder: this.#label("comment"), maxlength: 4000 });
-      const form = element("form", { part: "form" }, comment, element("button", { part: "send" }, this.#label("send")));
-      form.onsubmit = (event) => {
-        event.preventDefault();
-        this.#vote.choose(this.#vote.shown.value, comment.value.toWellFormed().trim() || null);
-      };
+      const thumbs = element("div", { role: "group", "aria-label": this.#label("group") }, up, down, undo, status);
+      const reasons = element("div", { role: "group", part: "reasons", "aria-label": this.#label("reasons") });
+      const commentForm = this.#buildForm();
       const root = this.attachShadow({ mode: "open" });
       root.adoptedStyleSheets = [sheet];
-      root.append(element("div", { role: "group", "aria-label": this.#label("group") }, up, down, undo, status), form);
-      return { up, down, undo, status, comment, form };
+      root.append(thumbs, reasons, commentForm.form);
+      return { up, down, undo, status, reasons, ...commentForm };
     }
 
+    #buildForm() {
+      const label = this.#label("comment");
+      const attributes = { part: "comment", "aria-label": label, placeholder: label, rows: 1, maxlength: 4000 };
+      const comment = element("textarea", { ...attributes, dir: "auto", enterkeyhint: "send" });
+      const box = element("div", { class: "box" }, comment);
+      const send = element("button", { part: "send" }, this.#label("send"));
+      const unsentNote = element("span", { part: "unsent" }, this.#label("unsent"));
+      const form = element("form", { part: "form" }, box, send, unsentNote);
+      comment.oninput = () => (this.#vote.text = comment.value);
+      comment.onkeydown = (event) => {
+        // Enter also confirms a word in an input method, which Safari reports only by the key code.
+        if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.keyCode === 229) return;
+        event.preventDefault();
+        form.requestSubmit();
+      };
+      comment.onfocus = () => (this.#typing = true);
+      // Taking the element off the page blurs it too, before disconnectedCallback can look.
+      comment.onblur = () => queueMicrotask(() => (this.#typing = this.shadowRoot.activeElement === comment));
+      form.onsubmit = (event) => {
+        event.preventDefault();
+        const text = this.#vote.typedComment;
+        this.#vote.text = text ?? "";
+        this.#vote.choose({ comment: text });
+      };
+      return { form, box, comment, unsentNote };
+    }
+
+    #buildReason = (reason) => {
+      const label = this.getAttribute(`label-reason-${reason}`) ?? reason;
+      const button = element("button", { type: "button", part: "reason", value: reason }, label);
+      button.onclick = () => {
+        const picked = this.#vote.shown.reasons;
+        this.#vote.choose({ reasons: picked.includes(reason) ? picked.filter((r) => r !== reason) : [...picked, reason] });
+      };
+      return button;
+    };
+
     #bind() {
-      const before = this.#vote;
       this.#unbind();
-      const token = this.getAttribute("token");
-      if (token) {
+      if (this.token) {
         try {
-          const endpoint = this.getAttribute("endpoint")?.replace(/\/?$/, "/") ?? script?.src;
-          this.#vote = Vote.for(new URL("v1/vote", new URL(endpoint ?? "/", location.href)).href, token);
+          const endpoint = (this.endpoint ?? script?.dataset.endpoint)?.replace(/\/?$/, "/") || script?.src || "/";
+          this.#vote = Vote.for(new URL("v1/vote", new URL(endpoint, location.href)).href, this.token);
           this.#vote.viewers++;
           this.#vote.addEventListener("change", this.#changed);
-          this.#vote.sync();
+          this.#vote.refresh();
         } catch {
           console.error("<feedback-buttons>: token must be a feedback token, and endpoint a URL");
         }
       }
-      if (this.#vote !== before) this.#typedOver = "";
+      this.#parts.reasons.replaceChildren(...(this.#vote?.offeredReasons ?? []).map(this.#buildReason));
       this.#render();
+      if (this.#vote?.caret) {
+        this.#parts.comment.focus({ preventScroll: true });
+        this.#parts.comment.setSelectionRange(...this.#vote.caret);
+      }
     }
 
     #unbind() {
@@ -293,25 +521,29 @@
       this.#vote = null;
     }
 
-    #changed = ({ detail }) => {
+    #changed = ({ detail: news }) => {
       this.#render();
-      if (!detail) return;
-      const name = "status" in detail ? "feedback-error" : "feedback-saved";
-      this.dispatchEvent(new CustomEvent(name, { detail, bubbles: true, composed: true }));
+      if (!news) return;
+      if (news.event === "feedback-error") console.warn(`<feedback-buttons>: ${news.detail.error}`);
+      this.dispatchEvent(new CustomEvent(news.event, { detail: news.detail, bubbles: true, composed: true }));
     };
 
     #render() {
-      const { up, down, undo, status, comment, form } = this.#parts;
-      const { value = null, comment: text = null } = this.#vote?.shown ?? {};
-      up.disabled = down.disabled = !this.#vote;
-      up.setAttribute("aria-pressed", value === 1);
-      down.setAttribute("aria-pressed", value === -1);
-      undo.hidden = value === null;
-      form.hidden = value === null || this.hasAttribute("no-comment");
-      status.textContent = this.#label(this.#vote?.state ?? "idle");
-      const shown = JSON.stringify([value, text]);
-      if (shown !== this.#typedOver) comment.value = text ?? ""; // a reply must not wipe what is being typed
-      this.#typedOver = shown;
+      const { up, down, undo, status, reasons, form, box, comment, unsentNote } = this.#parts;
+      const vote = this.#vote;
+      const shown = vote?.shown ?? NO_VOTE;
+      up.disabled = down.disabled = !vote;
+      up.setAttribute("aria-pressed", shown.value === 1);
+      down.setAttribute("aria-pressed", shown.value === -1);
+      undo.hidden = shown.value === null;
+      const message = this.#label(vote?.state ?? "idle");
+      if (status.textContent !== message) status.textContent = message; // screen readers repeat each rewrite
+      reasons.hidden = shown.value !== -1 || !reasons.firstChild;
+      for (const button of reasons.children) button.setAttribute("aria-pressed", shown.reasons.includes(button.value));
+      form.hidden = shown.value === null || this.hasAttribute("no-comment");
+      box.dataset.text = vote?.text ?? "";
+      if (comment.value !== box.dataset.text) comment.value = box.dataset.text;
+      unsentNote.hidden = !vote || vote.typedComment === shown.comment;
     }
   }
 

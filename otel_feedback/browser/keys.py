@@ -38,6 +38,10 @@ class Keyring:
             if self._keys.setdefault(key.id, (config.tenant, key))[0] != config.tenant:
                 raise ConfigError("auth.signing_keys: two tenants have the same signing key")
 
+    def replace(self, other: "Keyring") -> None:
+        """Take the other's keys, for all who hold this keyring."""
+        self._keys = other._keys
+
     def find(self, token: str) -> tuple[str, SigningKey]:
         """The tenant and key that the token claims. The key has yet to verify it."""
         found = self._keys.get(key_id_of(token))

@@ -110,6 +110,7 @@ class FeedbackRecorder:
         *,
         author: Id | None = None,
         feedback_type: str = "thumbs",
+        reasons: Sequence[str] = (),
         span: trace.Span | None = None,
     ) -> dict[str, str]:
         """Mark the active span, or `span`, as this message's, and return what to store with the message.
@@ -127,7 +128,7 @@ class FeedbackRecorder:
         context = self.current_context(span) | {"messageId": message_id}
         metadata: dict[str, str] = {key: context[key] for key in ("messageId", "traceId", "spanId") if key in context}
         if author is not None:
-            metadata["feedbackToken"] = self.token(feedback_type, author=author, context=context)
+            metadata["feedbackToken"] = self.token(feedback_type, author=author, reasons=reasons, context=context)
         return metadata
 
     def stream_start(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
@@ -140,12 +141,14 @@ class FeedbackRecorder:
         *,
         author: Id,
         values: Sequence[Value] | None = None,
+        reasons: Sequence[str] = (),
         expires_in_s: float = _TOKEN_LIFETIME_S,
         **target: Unpack[Target],
     ) -> str:
         """Sign a token with which a browser can cast, read and retract this one vote.
 
         It allows `values`, else what `types` declares, else -1 and 1. The context in it is encrypted.
+        The buttons offer `reasons` after a thumbs-down, and those picked are stored as tags.
         """
         if self._signing_key is None:
             raise ConfigError("tokens need FeedbackRecorder(signing_key=...), with a key that the server has")
@@ -160,7 +163,9 @@ class FeedbackRecorder:
                 validation.check_declared(msgspec.structs.replace(vote, value=value), self._types)
         elif rule.values is None and rule.scale() is None:
             raise InvalidInput(f"type {feedback_type!r} is open-ended, so its token needs values=", "values")
-        return self._signing_key.sign(Grant(vote, rule), int(time.time() + expires_in_s))
+        if isinstance(reasons, str):
+            raise InvalidInput("reasons must be a list of texts", "reasons")
+        return self._signing_key.sign(Grant(vote, rule, tuple(dict.fromkeys(reasons))), int(time.time() + expires_in_s))
 
     def flush(self, timeout_s: float = 5.0) -> bool:
         """Wait for what is queued. True only if all feedback since the last flush was acknowledged."""

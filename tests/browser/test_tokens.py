@@ -1,4 +1,5 @@
 import hashlib
+import itertools
 import re
 import subprocess
 import time
@@ -12,6 +13,7 @@ from jwt.utils import base64url_decode, base64url_encode
 from opentelemetry.sdk.trace import TracerProvider
 
 from otel_feedback import FeedbackRecorder
+from otel_feedback.browser.rate_limit import RateLimit, TooManyRequests
 from otel_feedback.errors import ConfigError, InvalidInput
 from tests.support.server import ALL_SCOPES, COMMAND, Server
 
@@ -111,6 +113,64 @@ def test_a_late_retry_overturns_neither_a_newer_vote_nor_a_retraction(http, api,
     assert post(http, token, value=1, votedAt=now).json()["value"] == 1
 
 
+def test_what_a_ballot_leaves_out_stays_while_the_value_does(http, api, app, message):
+    token = app().token("thumbs", author="ann", message_id=message, reasons=["Slow", "Rude"], tags=["beta"])
+
+    def stored(**ballot):
+        reply = post(http, token, **ballot).json()
+        [vote] = api.list(messageId=message)
+        assert (reply["comment"], reply.get("reasons", [])) == (vote["comment"], vote["tags"][1:])
+        return vote["comment"], vote["tags"]
+
+    assert stored(value=-1, comment="No") == ("No", ["beta"])
+    assert stored(value=-1, reasons=["Rude", "Slow", "Rude"]) == ("No", ["beta", "Slow", "Rude"])
+    assert stored(value=-1) == ("No", ["beta", "Slow", "Rude"])
+    assert stored(value=-1, comment=None, reasons=["Rude"]) == (None, ["beta", "Rude"])
+    assert stored(value=-1, comment="Again") == ("Again", ["beta", "Rude"])
+    assert stored(value=1) == (None, ["beta"])
+
+
+def test_unchanged_text_keeps_a_review_and_a_comment_typed_before_it_reopens(new_store_url, start_server, message):
+    server = start_server(store_url=new_store_url(), config=CONFIG)
+    api, token = server.api("key-a"), by_hand(message)
+    with httpx.Client(base_url=server.url) as http:
+        now = http.get("/v1/vote", headers=bearer(token)).json()["now"]
+        post(http, token, value=-1, comment="Slow", votedAt=now - 300)
+        [vote] = api.list()
+        api.call("PATCH", f"/feedback/{vote['feedbackId']}/review-status", {"reviewStatus": "reviewed"})
+        post(http, token, value=-1, comment="Slow ", votedAt=now - 200)
+        assert [vote["reviewStatus"] for vote in api.list()] == ["reviewed"]
+        post(http, token, value=-1, comment="Slow and wrong", votedAt=now - 100)
+        assert [(vote["comment"], vote["reviewStatus"]) for vote in api.list()] == [("Slow and wrong", "needs-review")]
+
+
+def test_one_token_is_limited_without_harm_to_others(http, app, token, message):
+    replies = (http.get("/v1/vote", headers=bearer(token)) for _ in range(1000))
+    limited = next(reply for reply in replies if reply.status_code != 200)
+    assert (limited.status_code, limited.headers["retry-after"]) == (429, "1")
+    assert limited.headers["access-control-allow-origin"] == "*"
+    assert post(http, app().token("thumbs", author="ann", message_id=f"{message}-2"), value=1).status_code == 200
+
+
+@pytest.mark.slow
+def test_one_authors_tokens_and_bad_tokens_are_limited_without_harm_to_others(start_server):
+    with httpx.Client(base_url=start_server(config=CONFIG).url) as http:
+        for tokens in (by_hand(f"m-{n}") for n in range(20_000)), itertools.repeat("junk", 20_000):
+            assert 429 in (http.get("/v1/vote", headers=bearer(token)).status_code for token in tokens)
+        assert post(http, by_hand("m", sub="bob"), value=1).status_code == 200
+
+
+def test_a_limited_caller_earns_requests_back_but_cannot_save_them_up():
+    now = [0.0]
+    limit = RateLimit(3, "here", lambda: now[0])
+    for seconds, allowed in (0, 3), (20, 1), (3600, 3):
+        now[0] += seconds
+        for _ in range(allowed):
+            limit.count("ann")
+        with pytest.raises(TooManyRequests):
+            limit.count("ann")
+
+
 def test_a_token_reads_its_own_vote_and_nothing_more(http, api, app, token, message):
     post(http, app().token("thumbs", author="bob", message_id=message), value=1, comment="Bob's")
     own = http.get("/v1/vote?value=1", headers=bearer(token)).json()
@@ -128,6 +188,7 @@ def test_a_token_reads_its_own_vote_and_nothing_more(http, api, app, token, mess
         {"value": "1"},
         {"value": 1, "messageId": "another"},
         {"value": 1, "author": "bob"},
+        {"value": -1, "reasons": ["not offered"]},
         {"value": 1, "comment": "x" * 4001},
         {"value": 1, "votedAt": 2**70},
         {"value": 1, "votedAt": int(time.time() + 7200) * 1000},
@@ -172,6 +233,9 @@ def test_signing_mistakes_raise_in_the_app(app):
         app("short")
     with pytest.raises(ConfigError, match="signing_key"):
         app(None).message_metadata("m", author="ann")
+    for reasons in "Slow", [""], [1], ["\ud800"]:
+        with pytest.raises(InvalidInput):
+            app().token("thumbs", author="ann", message_id="m", reasons=reasons)
     with pytest.raises(InvalidInput, match="from 1 to 5"):
         app(types=CONFIG["types"]).token("rating", author="ann", message_id="m", values=[6])
 
