@@ -24,6 +24,11 @@ def plain_trace_id(text: str) -> str:
     return (match[1] or match[2].replace("-", "")).lower() if match else text
 
 
+def trace_id_spellings(normal_id: str) -> list[str]:
+    """The plain spellings that have this normal one."""
+    return [normal_id, f"tr-{normal_id}", *([normal_id[16:]] if normal_id.startswith("0" * 16) else [])]
+
+
 def dashed(text: object) -> str | None:
     """The trace id if it is written as a UUID. PostHog compares ids as text, so it needs that spelling."""
     return text if isinstance(text, str) and "-" in text and _TRACE_ID.fullmatch(text) else None

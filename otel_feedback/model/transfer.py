@@ -23,7 +23,8 @@ from otel_feedback.model.responses import Rejected, Response
 from otel_feedback.model.times import EPOCH, NS_PER_MS, from_ms, to_ms
 from otel_feedback.model.validation import check_id, check_size
 
-ExportFormat = Literal["jsonl", "csv", "dataset"]
+TrainingFormat = Literal["sft", "dpo", "kto"]
+ExportFormat = Literal["jsonl", "csv", "parquet", "dataset", "sft", "dpo", "kto"]
 STATE = "_state"
 MAX_IMPORT_BATCH = 10_000
 
@@ -41,6 +42,11 @@ class Imported(Response):
     changed: int
     unchanged: int  # already stored, outranked by what is stored, or on something deleted
     rejected: list[Rejected]
+
+
+class TrainingCounts(Response):
+    rows: int
+    left_out: dict[str, int]  # answers, by reason
 
 
 class RehydrateRequest(Request):

@@ -133,7 +133,7 @@ _EXTRA_READERS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     wire.OLDER_EVENT_NAME: ("older_event_name", str),
 }
 _READERS: dict[str, tuple[int, Callable[[Any], Any], _Form]] = {
-    key: (_PLACES[name], _FIELD_READERS.get(name, _text), NORMAL_FORMS.get(name))
+    key: (_PLACES[name], _FIELD_READERS.get(name, _text), None if name == "trace_id" else NORMAL_FORMS.get(name))
     for key, name in (wire.FIELD_OF_ATTRIBUTE | {wire.SCORE: "value"}).items()
 } | {key: (_EXTRA_PLACES[name], reader, None) for key, (name, reader) in _EXTRA_READERS.items()}
 _NOTHING, _NO_HEAD = (_EXTRA_PLACES["ignored"], None), (0, -1, None)

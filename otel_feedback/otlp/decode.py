@@ -3,6 +3,7 @@
 from typing import Any
 
 from google.protobuf.message import DecodeError
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
 from otel_feedback.errors import InvalidInput
@@ -17,9 +18,9 @@ from otel_feedback.model.entry import (
     digest,
     take_derived_metadata,
 )
-from otel_feedback.model.ids import uuid_text
+from otel_feedback.model.ids import dashed, normal_trace_id, plain_trace_id, uuid_text
 from otel_feedback.model.limits import MAX_RECORD_BYTES
-from otel_feedback.model.record import DERIVABLE_FIELDS, FIELDS, Context, Feedback
+from otel_feedback.model.record import DERIVABLE_FIELDS, EVALUATOR, FIELDS, Context, Feedback
 from otel_feedback.model.times import NS_PER_MS
 from otel_feedback.otlp import wire
 from otel_feedback.otlp.attributes import BLANK_ROW, AttributeReader, Extras
@@ -98,7 +99,10 @@ def _read_deletion(log: Any, sent: Feedback, extras: Extras) -> Entry:
         raise InvalidInput(reason)
     version = log.time or log.observed_time if extras.version is None else extras.version
     _check_addressed(sent, version)
-    return deletion(sent.feedback_id, version)
+    entry = deletion(sent.feedback_id, version)
+    if sent.trace_id:
+        entry.retracts_on = normal_trace_id(sent.trace_id)
+    return entry
 
 
 def _read_feedback(log: Any, sent: Feedback, extras: Extras, relay: Context, arrival: int) -> Entry:
@@ -119,7 +123,9 @@ def _read_feedback(log: Any, sent: Feedback, extras: Extras, relay: Context, arr
         sent.value, sent.label = _text_value(sent, extras), None
     sent.timestamp = validation.timestamp_at((time or arrival) // NS_PER_MS)
     # An id given as an attribute wins: a stock logger stamps each record with whichever span is active.
-    trace_id, span_id = log.trace_id, log.span_id
+    trace_id, span_id, named_trace = log.trace_id, log.span_id, sent.trace_id
+    if named_trace is not None:
+        sent.trace_id, entry.dashed_trace_id = validation.NORMAL_FORMS["trace_id"](named_trace), dashed(named_trace)
     if len(span_id) == 8 and span_id != _NO_SPAN and sent.span_id is None and not (sent.trace_id and trace_id):
         sent.span_id = span_id.hex()
     if len(trace_id) == 16 and trace_id != _NO_TRACE and sent.trace_id is None:
@@ -138,8 +144,26 @@ def _read_feedback(log: Any, sent: Feedback, extras: Extras, relay: Context, arr
             if getattr(sent, name) is None:
                 entry.relay = (entry.relay or {}) | {name: relay[name]}
     if not entry.id:
-        entry.id = sent.feedback_id = uuid_text(digest((content_of(sent, "feedback_id"), time)), 5)
+        content = content_of(sent, "feedback_id")
+        if named_trace and sent.trace_id:
+            content["trace_id"] = plain_trace_id(named_trace)
+        entry.id = sent.feedback_id = uuid_text(digest((content, time)), 5)
+        if _is_by_a_program(log):  # after the id, which does not depend on it
+            sent.feedback_source = EVALUATOR
     return entry
+
+
+def _is_by_a_program(log: Any) -> bool:
+    """The standard event is meant for evaluators. People's feedback has our attributes, or a vendor's mark."""
+    for attribute in map(KeyValue.FromString, log.attributes):
+        key, is_human = attribute.key, attribute.value.string_value.casefold() == "human"
+        if (
+            key.startswith("feedback.")
+            or wire.HUMAN_EVALUATION in key
+            or (is_human and key.endswith(wire.KIND_OF_RATER))
+        ):
+            return False
+    return True
 
 
 def _check_addressed(sent: Feedback, version: int) -> None:

@@ -39,6 +39,8 @@ def _write_record(log: LogRecord, entry: Entry) -> None:
     if entry.sent is None:
         log.event_name, log.time_unix_nano = wire.DELETION_EVENT, entry.version
         attributes: dict[str, Any] = {wire.ID: entry.id}
+        if entry.retracts_on:
+            attributes[wire.ATTRIBUTE_OF_FIELD["trace_id"]] = entry.retracts_on
     else:
         log.event_name, log.time_unix_nano = wire.FEEDBACK_EVENT, to_ms(entry.sent.timestamp) * NS_PER_MS
         attributes = _attributes(entry, entry.sent)

@@ -23,6 +23,10 @@ REVIEW_STATUS = "feedback.review.status"
 REVIEW_VERSION = "feedback.review.version"
 REVIEWER = "feedback.review.by"
 
+# How vendors mark a person's evaluation: an attribute that ends so and says "human", or one that has this in its name.
+KIND_OF_RATER = ("evaluator.type", "actor.type", "annotator_kind")
+HUMAN_EVALUATION = "human_evaluation"
+
 ATTRIBUTE_OF_FIELD = {name: field.attribute for name, field in FIELDS.items() if field.attribute}
 FIELD_OF_ATTRIBUTE = {attribute: name for name, attribute in ATTRIBUTE_OF_FIELD.items()}
 

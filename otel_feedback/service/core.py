@@ -36,7 +36,9 @@ class Core:
     trace_url: str | None = None  # of a trace in the team's own tracing tool, with {traceId} and {spanId}
     server_id: str = field(default_factory=random_id)
     stopping: threading.Event = field(default_factory=threading.Event)
-    receiving: dict[str, GroupCommit[list[Entry], int]] = field(default_factory=dict, init=False)  # by tenant
+    receiving: dict[str, GroupCommit[list[Entry], tuple[int, list[str]]]] = field(
+        default_factory=dict, init=False
+    )  # by tenant
 
     def check_running(self) -> None:
         """Long work calls this between its steps, so that it does not hold up a shutdown."""

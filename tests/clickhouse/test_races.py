@@ -88,14 +88,16 @@ def pair(clickhouse, open_core):
 @pytest.mark.parametrize("race", RACES)
 def test_any_interleaving_ends_as_on_the_embedded_store(pair, open_core, race):
     (one, other), embedded, (before, first, second) = pair, open_core(None), RACES[race]
-    expected = outcome(embedded, after(embedded, *before, first, second))
+    # Only a review depends on order: it covers the vote that it saw.
+    orders = [(first, second), *[(second, first)] * (second is review)]
+    expected = [outcome(embedded, after(embedded, *before, *order)) for order in orders]
     for place in itertools.count():
         tenant = after(one, *before)
         with at_write(one, place, lambda: second(other, tenant)) as raced:  # noqa: B023
             first(one, tenant)
         if not raced:
             break
-        assert outcome(other, tenant) == expected, f"before {raced}, write {place}"
+        assert outcome(other, tenant) in expected, f"before {raced}, write {place}"
     assert place > 0
 
 
@@ -112,14 +114,14 @@ def test_a_stale_writer_that_lands_last_and_dies_undoes_nothing(pair, table):
     assert [(r.value, r.review_status) for r in records(other, tenant).values()] == [(3, "reviewed")]
 
 
-def test_a_vote_inserted_late_by_a_dying_server_keeps_the_review_that_it_never_saw(pair):
+def test_a_vote_inserted_late_by_a_dying_server_is_not_covered_by_the_review_that_never_saw_it(pair):
     one, other = pair
     tenant = after(one, vote(1, 1))
     with pytest.raises(Unavailable), at_write(one, 1, die), at_write(one, 0, lambda: review(other, tenant)):
         vote(2, 2)(one, tenant)
     other.store.db.run("OPTIMIZE TABLE entries FINAL")
     other.store.reconciler.tick(grace_s=0)
-    assert [(r.value, r.review_status) for r in records(other, tenant).values()] == [(2, "reviewed")]
+    assert [(r.value, r.review_status) for r in records(other, tenant).values()] == [(2, "needs-review")]
 
 
 @pytest.mark.parametrize("finisher", ["retry", "reconciler"])

@@ -15,8 +15,9 @@ from otel_feedback.model.responses import BatchResult, Rejected, WriteResult, Wr
 from otel_feedback.model.times import NS_PER_MS, from_ms, iso
 from otel_feedback.service.core import Core
 from otel_feedback.service.privacy.markers import dated_before
-from otel_feedback.service.write.apply import apply_writes, next_version
-from otel_feedback.service.write.ingest import admit
+from otel_feedback.service.write.apply import TOO_OLD, Applied, apply_writes
+from otel_feedback.service.write.ingest import admit, write_feedback
+from otel_feedback.service.write.versions import next_version
 from otel_feedback.store.base import Transaction
 
 _IDENTITY = ("trace_id", "timestamp", "organization_id", "resource_id")
@@ -25,17 +26,24 @@ _IDENTITY = ("trace_id", "timestamp", "organization_id", "resource_id")
 def create(core: Core, tenant: str, request: WriteRequest, reviewer: str | None = None) -> WriteResult:
     """An id that is already known is left as it is, so that a retry undoes nothing."""
     entry = _read(core, tenant, request.feedback, request.context_mode, reviewer)
-    return WriteResult(_create(core, tenant, [entry])[0])
+    [written] = _create(core, tenant, [entry])
+    if written is None:
+        raise InvalidInput(TOO_OLD, "feedback.timestamp")
+    return WriteResult(written)
 
 
 def create_batch(core: Core, tenant: str, request: BatchRequest) -> BatchResult:
-    entries, rejected = [], []
+    entries, rejected = {}, []
     for index, fields in enumerate(request.feedback):
         try:
-            entries.append(_read(core, tenant, fields, request.context_mode))
+            entries[index] = _read(core, tenant, fields, request.context_mode)
         except InvalidInput as error:
             rejected.append(Rejected(index, error.field, str(error)))
-    return BatchResult(not rejected, _create(core, tenant, entries) if entries else [], rejected)
+    written = _create(core, tenant, [*entries.values()]) if entries else []
+    rejected += (
+        Rejected(at, "feedback.timestamp", TOO_OLD) for at, own in zip(entries, written, strict=True) if not own
+    )
+    return BatchResult(not rejected, [*filter(None, written)], sorted(rejected, key=lambda refusal: refusal.index))
 
 
 def put(core: Core, tenant: str, feedback_id: str, request: WriteRequest, reviewer: str | None = None) -> WriteResult:
@@ -46,7 +54,7 @@ def put(core: Core, tenant: str, feedback_id: str, request: WriteRequest, review
         raise InvalidInput("a replacement needs the record's timestamp", "feedback.timestamp")
     entry = _read(core, tenant, request.feedback, request.context_mode, reviewer)
 
-    def work(tx: Transaction) -> Entry:
+    def work(tx: Transaction) -> Applied:
         stored = tx.get([entry.id])
         old = stored.get(entry.id)
         version = next_version(core.now_ns(), old)
@@ -59,9 +67,12 @@ def put(core: Core, tenant: str, feedback_id: str, request: WriteRequest, review
                 is_same = old.sent == entry.sent and "reviewStatus" not in request.feedback
                 review = old.current_review if is_same else Review(version, "needs-review")
         write = replace(entry, action="replace", version=version, review=review and replace(review, version=version))
-        return apply_writes(core, tx, [write], stored).changed.get(entry.id, write)
+        return apply_writes(core, tx, [write], stored)
 
-    written = core.store.write(tenant, work)
+    applied = write_feedback(core, tenant, work)
+    if applied.too_old:
+        raise InvalidInput(TOO_OLD, "feedback.timestamp")
+    written = applied.changed.get(entry.id, entry)
     core.activity.accept(tenant, "feedback", 1)
     return WriteResult(_written(written, entry))
 
@@ -106,15 +117,24 @@ def _read(
         raise within("feedback", error) from None
 
 
-def _create(core: Core, tenant: str, entries: Sequence[Entry]) -> list[Written]:
-    def work(tx: Transaction) -> dict[str, Entry]:
-        stored = tx.get([entry.id for entry in entries])
-        new = {entry.id: entry for entry in reversed(entries) if entry.id not in stored}
-        return stored | apply_writes(core, tx, [*reversed(new.values())], stored).changed
+def _create(core: Core, tenant: str, entries: Sequence[Entry]) -> list[Written | None]:
+    """None for each that is too old."""
+    stored: dict[str, Entry] = {}
+    new: list[Entry] = []
 
-    current = core.store.write(tenant, work)
-    core.activity.accept(tenant, "feedback", len(entries))
-    return [_written(current.get(entry.id, entry), entry) for entry in entries]
+    def work(tx: Transaction) -> Applied:
+        stored.update(tx.get([entry.id for entry in entries]))
+        new.extend(reversed({entry.id: entry for entry in reversed(entries) if entry.id not in stored}.values()))
+        applied = apply_writes(core, tx, new, stored)
+        applied.discarded += sum(entry.id in stored and not stored[entry.id].sent for entry in entries)
+        return applied
+
+    applied = write_feedback(core, tenant, work)
+    current, too_old = stored | applied.changed, {new[at].id for at in applied.too_old}
+    core.activity.accept(tenant, "feedback", len(entries) - len(too_old))
+    if too_old:
+        core.activity.refuse(tenant, "feedback", TOO_OLD, len(too_old))
+    return [None if entry.id in too_old else _written(current.get(entry.id, entry), entry) for entry in entries]
 
 
 def _written(current: Entry, write: Entry) -> Written:

@@ -1,58 +1,97 @@
 """The steps by which any write changes the stored state. Each runs inside a transaction and can be repeated."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from otel_feedback.model.entry import UNDATED, Entry, deletion, merge
-from otel_feedback.model.limits import MAX_VERSION_LEAD_NS
+import msgspec
+from msgspec.structs import replace
+
+from otel_feedback.model.entry import UNDATED, Entry, merge
+from otel_feedback.model.ids import random_id
 from otel_feedback.service.core import Core
-from otel_feedback.service.privacy.markers import Markers, Subject, dated_before
-from otel_feedback.service.write.linking import link, stored_traces
-from otel_feedback.store.base import Transaction
+from otel_feedback.service.privacy.markers import Markers, dated_before
+from otel_feedback.service.write import votes
+from otel_feedback.service.write.linking import StoredTrace, link, stored_traces
+from otel_feedback.service.write.versions import deleted as deleted
+from otel_feedback.service.write.versions import next_version as next_version
+from otel_feedback.service.write.versions import redate
+from otel_feedback.store.base import Reader, Transaction
 
 TOO_OLD = "the feedback is older than what retention has already pruned here, so it could be a replay of deleted data"
+ON_DELETED = "discarded: it is older than the deletion of its id, its trace or its person"
+UNLINKED = "unlinked"
+"""The space of notes that say what `deferred` has to do."""
 
 
-class Applied(NamedTuple):
-    changed: dict[str, Entry]
-    too_old: set[int]  # the places among the writes of feedback that was left out for the reason TOO_OLD
+@dataclass
+class Applied:
+    changed: dict[str, Entry] = field(default_factory=dict)
+    too_old: set[int] = field(default_factory=set)  # the places of the writes left out for the reason TOO_OLD
+    discarded: int = 0  # how many were left out for the reason ON_DELETED
+    deferred: dict[str, str] = field(default_factory=dict)  # the keys of its notes, by feedback id or else trace
 
 
 def apply_writes(
     core: Core, tx: Transaction, writes: Sequence[Entry], stored: dict[str, Entry] | None = None
 ) -> Applied:
     """Merge, rehydrate and store. Pass `stored` if it was read already."""
+    now, markers = core.now_ns(), Markers(tx, core.store.secret)
+    markers.correct(tx, now)
+    if retracted := {write.retracts_on for write in writes if write.retracts_on}:
+        # Votes that an earlier version stored have no aliases until they are linked again.
+        relink(core, tx, [entry for entry in tx.feedback_on(trace_ids=retracted) if not entry.aliases])
+        writes, stored = [replace(write, retracts_on=None) if write.retracts_on else write for write in writes], None
     if stored is None:
         stored = tx.get([write.id for write in writes])
-    markers, too_old = Markers(tx, core.store.secret), set()
-    if floor := markers.floor:
-        below = {at for at, write in enumerate(writes) if UNDATED < write.version < floor and write.id not in stored}
-        too_old = {at for at in below if writes[at].sent}
-        writes = [write for at, write in enumerate(writes) if at not in below]
-    merged: dict[str, Entry] = {}
-    for write, discarded in zip(writes, markers.covering(writes), strict=True):
-        if not discarded:
-            merged[write.id] = merge(merged.get(write.id) or stored.get(write.id), write)
-    changed = [entry for entry in merged.values() if entry is not stored.get(entry.id)]
-    return Applied(_store(tx, markers, link(tx, core.conventions, changed)), too_old)
+
+    applied, merged = Applied(), dict[str, Entry]()
+    for at, (write, covered) in enumerate(zip(writes, markers.covering(writes), strict=True)):
+        if UNDATED < write.version < markers.floor and write.id not in stored:
+            applied.too_old.update([at] if write.sent else [])
+        elif covered:
+            applied.discarded += 1
+        else:
+            old = merged.get(write.id) or stored.get(write.id)
+            new = merged[write.id] = merge(old, write if write.action == "create" else redate(write, old, now))
+            applied.discarded += bool(write.sent and not new.sent and not new.superseded)
+    _link_and_store(core, tx, markers, [e for e in merged.values() if e is not stored.get(e.id)], applied, stored)
+    return applied
 
 
-def relink(core: Core, tx: Transaction, entries: Sequence[Entry]) -> dict[str, Entry]:
-    """Rehydrate stored entries again; returns those that changed."""
-    linked = link(tx, core.conventions, entries)
-    changed = [new for old, new in zip(entries, linked, strict=True) if new is not old]
-    return _store(tx, Markers(tx, core.store.secret), changed) if changed else {}
+def relink(
+    core: Core,
+    tx: Transaction,
+    entries: Sequence[Entry],
+    decoded: Mapping[str, StoredTrace] | None = None,
+    whole_traces: bool = False,
+) -> Applied:
+    """Rehydrate stored entries again. With `whole_traces`, they are all that is on their traces."""
+    applied = Applied()
+    if entries:
+        markers, stored = Markers(tx, core.store.secret), {entry.id: entry for entry in entries}
+        _link_and_store(core, tx, markers, entries, applied, stored, decoded, whole_traces)
+        applied.discarded = 0
+    return applied
 
 
-def next_version(now_ns: int, stored: Entry | None) -> int:
-    """A version that outranks all that is stored, whatever the clock says."""
-    if stored is None:
-        return now_ns
-    return max(now_ns, stored.version + 1, stored.review.version + 1 if stored.review else 0)
+def feedback_for(reader: Reader, trace_ids: Collection[str], message_ids: Collection[str]) -> list[Entry]:
+    """The feedback that spans of these traces, with these message ids, can add to or make ambiguous."""
+    traces, found = set(trace_ids), reader.feedback_on(trace_ids=trace_ids, message_ids=message_ids)
+    return [entry for entry in found if entry.trace_id in traces or not (entry.sent and entry.sent.trace_id)]
 
 
-def deleted(stored: Entry, at_ns: int, *, expired: bool = False) -> Entry:
-    return merge(stored, deletion(stored.id, next_version(at_ns, stored), expired=expired))
+def defer(tx: Transaction, work: Iterable[tuple[str, str | None]]) -> dict[str, str]:
+    """Note pairs of a trace and a feedback id, or None for all of its feedback. Returns the notes' keys."""
+    keys = {key or trace_id: msgspec.json.encode((trace_id, key)).decode() for trace_id, key in work}
+    if keys:
+        tx.put_notes(UNLINKED, dict.fromkeys(keys.values(), random_id().encode()))
+    return keys
+
+
+def store_deletions(core: Core, tx: Transaction, tombstones: Sequence[Entry]) -> None:
+    """Deleting a vote by any of its ids deletes it."""
+    tx.put(tombstones)
+    tx.put(votes.outvoted(tx, Markers(tx, core.store.secret), tombstones))
 
 
 def mark_traces(
@@ -71,32 +110,53 @@ def mark_stored_traces(core: Core, tx: Transaction, last_starts: Mapping[str, in
 
     A sender whose clock runs ahead dates a trace after its deletion; its replay must be stopped too.
     """
-    ahead = {key: start for key, start in last_starts.items() if at_ns <= start < at_ns + MAX_VERSION_LEAD_NS}
-    found = [entry for key, start in ahead.items() for entry in mark_traces(core, tx, [key], start + 1)]
-    return found + mark_traces(core, tx, last_starts.keys() - ahead.keys(), at_ns)
+    markers = Markers(tx, core.store.secret)
+    for key, start in last_starts.items():
+        if start >= at_ns:
+            markers.mark(tx, [("trace", key)], start + 1)
+    return mark_traces(core, tx, last_starts, at_ns)
 
 
 def mark_late(
     core: Core, tx: Transaction, trace_ids: Collection[str], at_ns: int, message_ids: Collection[str]
 ) -> list[Entry]:
     """As `mark_traces`, leaving spans alone: for message ids that come to light after the deletion."""
-    traces = set(trace_ids)
-    subjects: list[Subject] = [
-        *(("trace", key) for key in traces),
-        *(("message", key) for key in message_ids),
-    ]
-    Markers(tx, core.store.secret).mark(tx, subjects, at_ns)
-    # Feedback that names another trace is not on these, whatever message id it carries.
+    traces, markers = set(trace_ids), Markers(tx, core.store.secret)
+    markers.mark(tx, [("trace", key) for key in traces], at_ns)
+    markers.mark(tx, [("message", key) for key in message_ids], min(at_ns, core.now_ns()))
     found = tx.feedback_on(trace_ids=traces, message_ids=message_ids)
-    return [entry for entry in found if entry.trace_id is None or entry.trace_id in traces]
+    # Feedback with only a message id may be about another trace that has that id.
+    unlinked = {entry.message_id for entry in found if entry.trace_id is None and entry.message_id}
+    claims = tx.traces_with("message", unlinked) if unlinked else {}
+    shared = {key for key, claimants in claims.items() if claimants.keys() - traces}
+    return [e for e in found if e.trace_id in traces or (e.trace_id is None and e.message_id not in shared)]
 
 
 def delete_older(tx: Transaction, entries: Sequence[Entry], at_ns: int) -> None:
     tx.put([deleted(entry, at_ns) for entry in entries if dated_before(entry, at_ns)])
 
 
-def _store(tx: Transaction, markers: Markers, entries: list[Entry]) -> dict[str, Entry]:
+def _link_and_store(
+    core: Core,
+    tx: Transaction,
+    markers: Markers,
+    entries: Sequence[Entry],
+    applied: Applied,
+    stored: Mapping[str, Entry],
+    decoded: Mapping[str, StoredTrace] | None = None,
+    whole_traces: bool = False,
+) -> None:
+    linked = link(tx, core.conventions, markers, entries, decoded or {})
+    changed = [entry for entry in linked.entries if entry is not stored.get(entry.id) or entry.id in linked.orphaned]
     # Linking can show that feedback is on a deleted trace or an erased person's.
-    kept = [deleted(e, at) if at else e for e, at in zip(entries, markers.covering(entries), strict=True)]
-    tx.put(kept)
-    return {entry.id: entry for entry in kept}
+    for entry, covered in zip(changed, markers.covering(changed), strict=True):
+        if at := covered or linked.orphaned.get(entry.id):
+            entry = deleted(entry, min(at, core.now_ns()))
+            applied.discarded += 1
+        applied.changed[entry.id] = entry
+    tx.put([*applied.changed.values()])
+    if superseded := votes.outvoted(tx, markers, [*applied.changed.values()]):
+        tx.put(superseded)
+        applied.changed |= {entry.id: entry for entry in superseded}
+    work = ((trace_id, key) for trace_id, ids in linked.deferred.items() for key in ([None] if whole_traces else ids))
+    applied.deferred = defer(tx, work)

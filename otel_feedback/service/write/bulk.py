@@ -6,8 +6,8 @@ from otel_feedback.model.responses import Rejected
 from otel_feedback.model.transfer import STATE, Imported, ImportRequest, Rehydrated, RehydrateRequest, from_line
 from otel_feedback.service.core import Core
 from otel_feedback.service.query.listing import read_cursor
-from otel_feedback.service.write.apply import TOO_OLD, apply_writes, relink
-from otel_feedback.service.write.ingest import admit_versioned
+from otel_feedback.service.write.apply import TOO_OLD, Applied, apply_writes, relink
+from otel_feedback.service.write.ingest import admit_versioned, write_feedback
 from otel_feedback.store.base import Transaction
 
 _RELINKED_AT_ONCE = 500  # votes wait behind a batch, and each record may mean decoding a trace
@@ -23,17 +23,22 @@ def import_records(core: Core, tenant: str, request: ImportRequest) -> Imported:
         except InvalidInput as error:
             rejected.append(Rejected(index, error.field, str(error)))
 
-    def work(tx: Transaction) -> tuple[int, list[int]]:
+    kept: list[int] = []
+
+    def work(tx: Transaction) -> Applied:
         stored = tx.get([entry.id for entry in writes.values()])
-        known, kept = set(stored), []
+        known = set(stored)
         for index, entry in writes.items():
             if request.records[index].get(STATE) is not None or entry.id not in known:
                 known.add(entry.id)
                 kept.append(index)
-        applied = apply_writes(core, tx, [writes[index] for index in kept], stored)
-        return len(applied.changed), [kept[at] for at in applied.too_old]
+        return apply_writes(core, tx, [writes[index] for index in kept], stored)
 
-    changed, too_old = core.store.write(tenant, work) if writes else (0, [])
+    applied = write_feedback(core, tenant, work) if writes else Applied()
+    changed, too_old = (
+        len(applied.changed.keys() & {e.id for e in writes.values()}),
+        [kept[at] for at in applied.too_old],
+    )
     accepted = len(writes) - len(too_old)
     rejected += (Rejected(index, "timestamp", TOO_OLD) for index in too_old)
     core.activity.accept(tenant, "feedback", accepted)
@@ -46,7 +51,9 @@ def rehydrate(core: Core, tenant: str, request: RehydrateRequest) -> Rehydrated:
     with core.store.read(tenant) as reader:
         changes = reader.changes(after, _RELINKED_AT_ONCE)
     ids = [c.entry.id for c in changes if c.entry.trace_id or c.entry.message_id]
-    changed = core.store.write(tenant, lambda tx: len(relink(core, tx, [*tx.get(ids).values()]))) if ids else 0
+    changed = (
+        len(write_feedback(core, tenant, lambda tx: relink(core, tx, [*tx.get(ids).values()])).changed) if ids else 0
+    )
     cursor = changes[-1].seq if changes else after
     with core.store.read(tenant) as reader:
         return Rehydrated(len(changes), changed, reader.backlog(cursor) if changes else 0, str(cursor))

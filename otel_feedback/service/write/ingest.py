@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import accumulate, chain
@@ -21,10 +21,11 @@ from otel_feedback.otlp.request import Refusals
 from otel_feedback.otlp.spans import load_spans, split_traces
 from otel_feedback.service.core import Core
 from otel_feedback.service.privacy.markers import Markers, Subject, dated_before, people
-from otel_feedback.service.write import apply
+from otel_feedback.service.write import apply, deferred
 from otel_feedback.store.base import Transaction
 
 _SMALL_BYTES = 64 * 1024
+_GROWTH = 8  # a request that brings this share of a large trace links its feedback before it is answered
 
 
 def _turn_to_decode(body: bytes) -> AbstractContextManager[object]:
@@ -49,7 +50,8 @@ def receive_entries(core: Core, tenant: str, entries: Sequence[Entry]) -> Refusa
             refusals.add(error)
     if tenant not in core.receiving:
         core.receiving.setdefault(tenant, GroupCommit(partial(_write_together, core, tenant)))
-    too_old = core.receiving[tenant].join(accepted) if accepted else 0
+    too_old, unlinked = core.receiving[tenant].join(accepted) if accepted else (0, [])
+    deferred.link_now(core, tenant, unlinked)
     if too_old:
         refusals.add(apply.TOO_OLD, too_old)
     core.activity.accept(tenant, "feedback", len(accepted) - too_old)
@@ -57,12 +59,32 @@ def receive_entries(core: Core, tenant: str, entries: Sequence[Entry]) -> Refusa
     return refusals
 
 
-def _write_together(core: Core, tenant: str, requests: list[list[Entry]]) -> list[int]:
-    """Order plays no part in a merge, so requests that wait together share their lookups. Counts each one's too old."""
+def _write_together(core: Core, tenant: str, requests: list[list[Entry]]) -> list[tuple[int, list[str]]]:
+    """Order plays no part in a merge, so requests that wait together share their lookups.
+
+    Gives each one's count of writes that are too old, and its deferred work, which the others need not wait for.
+    """
     writes, ends = [*chain(*requests)], [*accumulate(map(len, requests))]
-    too_old = core.store.write(tenant, lambda tx: apply.apply_writes(core, tx, writes).too_old)
-    counts = Counter(bisect_right(ends, at) for at in too_old)
-    return [counts[request] for request in range(len(requests))]
+    applied = core.store.write(tenant, lambda tx: apply.apply_writes(core, tx, writes))
+    _count_discarded(core, tenant, "feedback", applied.discarded)
+    counts, waiting = Counter(bisect_right(ends, at) for at in applied.too_old), applied.deferred
+    return [
+        (counts[at], [waiting[write.id] for write in request if write.id in waiting] if waiting else [])
+        for at, request in enumerate(requests)
+    ]
+
+
+def write_feedback(core: Core, tenant: str, work: Callable[[Transaction], apply.Applied]) -> apply.Applied:
+    """Run a transaction that applies writes, count what it discarded, and link what it left for later."""
+    applied = core.store.write(tenant, work)
+    _count_discarded(core, tenant, "feedback", applied.discarded)
+    applied.changed |= deferred.link_now(core, tenant, applied.deferred.values())
+    return applied
+
+
+def _count_discarded(core: Core, tenant: str, kind: str, count: int) -> None:
+    if count:
+        core.activity.refuse(tenant, kind, apply.ON_DELETED, count)
 
 
 def admit_versioned(core: Core, entry: Entry, now_ns: int) -> Entry:
@@ -86,32 +108,49 @@ def admit(core: Core, entry: Entry) -> Entry:
 def receive_spans(core: Core, tenant: str, body: bytes) -> Refusals:
     with _turn_to_decode(body):
         chunks, refusals = split_traces(body, core.conventions.thread_keys, core.conventions.message_keys)
-    if core.redactor:
-        chunks = list(map(core.redactor.chunk, chunks))
-    if chunks:
-        core.store.prepare(chunks)
-        core.store.write(tenant, lambda tx: apply_spans(core, tx, chunks))
-    core.activity.accept(tenant, "spans", sum(chunk.span_count for chunk in chunks))
+    store_chunks(core, tenant, chunks)
     core.activity.refuse_all(tenant, "spans", refusals)
     return refusals
 
 
-def apply_spans(core: Core, tx: Transaction, chunks: Sequence[TraceChunk]) -> None:
-    discarded = discard_deleted(core, tx, chunks)
-    kept = [chunk for chunk in chunks if chunk.trace_id not in discarded]
-    tx.add_spans(kept)
-    apply.relink(core, tx, feedback_on_chunks(tx, kept))
+def store_chunks(core: Core, tenant: str, chunks: Sequence[TraceChunk]) -> None:
+    """Redact, store and count them, and rehydrate the feedback on their traces."""
+    if not chunks:
+        return
+    if core.redactor:
+        chunks = list(map(core.redactor.chunk, chunks))
+    core.store.prepare(chunks)
+
+    def work(tx: Transaction) -> tuple[int, list[str]]:
+        discarded = discard_deleted(core, tx, chunks)
+        kept = [chunk for chunk in chunks if chunk.trace_id not in discarded]
+        tx.add_spans(kept)
+        waiting = apply.relink(core, tx, feedback_on_chunks(tx, kept), whole_traces=True).deferred
+        # Decoding a large trace for each few spans would be quadratic, so those are left to gather.
+        sizes, added = tx.trace_sizes(waiting) if waiting else {}, Counter[str]()
+        for chunk in kept if waiting else ():
+            added[chunk.trace_id] += len(chunk.packed or chunk.data)
+        due = [waiting[key] for key, size in sizes.items() if size <= added[key] * _GROWTH]
+        return sum(chunk.span_count for chunk in chunks if chunk.trace_id in discarded), due
+
+    discarded, due = core.store.write(tenant, work)
+    deferred.link_now(core, tenant, due)
+    core.activity.accept(tenant, "spans", sum(chunk.span_count for chunk in chunks))
+    _count_discarded(core, tenant, "spans", discarded)
 
 
 def feedback_on_chunks(tx: Transaction, chunks: Sequence[TraceChunk]) -> list[Entry]:
     messages = [message_id for chunk in chunks for message_id in chunk.message_ids]
-    return tx.feedback_on(trace_ids=[chunk.trace_id for chunk in chunks], message_ids=messages)
+    return apply.feedback_for(tx, [chunk.trace_id for chunk in chunks], messages)
 
 
 def discard_deleted(core: Core, tx: Transaction, chunks: Sequence[TraceChunk]) -> set[str]:
     """The traces whose chunks a marker covers. What such a chunk shows to be covered too is deleted."""
     markers = Markers(tx, core.store.secret)
-    older = [(chunk, _subjects(core, chunk)) for chunk in chunks if chunk.start_unix_nano < markers.latest]
+    markers.correct(tx, core.now_ns())
+    older = [
+        (chunk, _subjects(core, markers, chunk)) for chunk in chunks if chunk.start_unix_nano < markers.latest_trace
+    ]
     times = markers.times({subject for _, subjects in older for subject in subjects})
     discarded = set()
     for chunk, subjects in older:
@@ -124,10 +163,13 @@ def discard_deleted(core: Core, tx: Transaction, chunks: Sequence[TraceChunk]) -
                 covered = [entry for entry in late if entry.trace_id is None]
             else:
                 covered = apply.mark_traces(core, tx, [chunk.trace_id], at, chunk.message_ids)
-            apply.delete_older(tx, covered, at)
+            apply.delete_older(tx, covered, min(at, core.now_ns()))
     return discarded
 
 
-def _subjects(core: Core, chunk: TraceChunk) -> list[Subject]:
-    trace = Trace(load_spans(chunk.data), core.conventions)
-    return [("trace", chunk.trace_id), *people(trace.values("user_id"), trace.values("organization_id"))]
+def _subjects(core: Core, markers: Markers, chunk: TraceChunk) -> list[Subject]:
+    subjects: list[Subject] = [("trace", chunk.trace_id)]
+    if chunk.start_unix_nano < markers.latest:
+        for user, organization in Trace(load_spans(chunk.data), core.conventions).people():
+            subjects += people([user], [organization])
+    return subjects

@@ -1,75 +1,146 @@
 """Joining feedback to its stored trace."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from otel_feedback.context.conventions import Conventions
 from otel_feedback.context.rehydrate import ReadResources, Trace
 from otel_feedback.model.entry import Derived, Entry
+from otel_feedback.model.ids import normal_trace_id
+from otel_feedback.model.limits import MIB
 from otel_feedback.model.record import Context, Feedback
-from otel_feedback.otlp.spans import StoredSpan, load_spans
+from otel_feedback.otlp.stored_span import StoredSpan, load_spans
+from otel_feedback.service.privacy.markers import Markers, dated_before
+from otel_feedback.service.write import votes
 from otel_feedback.store.base import Reader
 
 StoredTrace = Trace[StoredSpan]
+
+# Other writes wait while a transaction decodes, so it leaves larger traces to `deferred`.
+INLINE_TRACE_BYTES, INLINE_TRACE_SPANS, INLINE_TOTAL_BYTES = 256 * 1024, 200, 32 * MIB
 
 _TRACES_AT_ONCE = 1024
 _AMBIGUOUS = Derived({}, link="ambiguous")
 _TARGET_FIELDS = ("trace_id", "span_id")
 
 
+class Linked(NamedTuple):
+    entries: list[Entry]  # one that gains nothing is the same object
+    orphaned: dict[str, int]  # by id, those whose message was on a trace that is deleted, and when that was
+    deferred: dict[str, list[str]]  # by trace, the ids of those that wait because it is large
+
+
 def stored_traces(reader: Reader, conventions: Conventions, ids: Collection[str]) -> Iterator[tuple[str, StoredTrace]]:
     """Those that are stored, decoded one at a time."""
-    ordered = list(ids)
-    for start in range(0, len(ordered), _TRACES_AT_ONCE):
-        decoded: dict[bytes, Mapping[str, Any]] = {}
-        read: ReadResources = {}
-        for trace_id, data in reader.spans(ordered[start : start + _TRACES_AT_ONCE]).items():
-            yield trace_id, Trace(load_spans(data, decoded), conventions, read)
+    return _decoded(_stored(reader, ids), conventions)
 
 
-def link(reader: Reader, conventions: Conventions, entries: Sequence[Entry]) -> list[Entry]:
-    """The entries with what their traces now say. One that gains nothing comes back as the same object."""
-    linked = list(entries)
-    waiting: dict[str, list[tuple[int, Feedback]]] = {}
-    by_message: list[tuple[int, Feedback, str]] = []
-    for position, entry in enumerate(entries):
-        if sent := entry.sent:
-            if sent.trace_id:
-                waiting.setdefault(sent.trace_id, []).append((position, sent))
-            elif sent.message_id:
-                by_message.append((position, sent, sent.message_id))
-    if by_message:
-        claims = reader.traces_with("message", {message_id for _, _, message_id in by_message})
-        for position, sent, message_id in by_message:
-            claimants = claims.get(message_id, {})
-            if len(claimants) > 1:
-                linked[position] = _with(entries[position], _AMBIGUOUS)
-            elif claimants:
-                waiting.setdefault(next(iter(claimants)), []).append((position, sent))
-    for trace_id, trace in stored_traces(reader, conventions, waiting):
-        for position, sent in waiting[trace_id]:
-            if derived := _derive(trace_id, trace, sent, entries[position].provided):
-                linked[position] = _with(entries[position], derived)
+def link(
+    reader: Reader,
+    conventions: Conventions,
+    markers: Markers,
+    entries: Sequence[Entry],
+    decoded: Mapping[str, StoredTrace],
+) -> Linked:
+    """The entries with what their traces now say. `decoded` has the traces that the caller has read already."""
+    linked, waiting = Linked(list(entries), {}, {}), dict[str, list[int]]()
+    for position, trace_id in _traces_of(reader, markers, linked):
+        waiting.setdefault(trace_id, []).append(position)
+
+    known = ((key, decoded[key]) for key in decoded.keys() & waiting.keys())
+    unread = waiting.keys() - decoded.keys()
+    large: set[str] = set()
+    for trace_id, trace in chain(known, _decoded(_small(reader, unread, large), conventions)):
+        for position in waiting[trace_id]:
+            linked.entries[position] = _link_one(entries[position], trace_id, trace)
+    linked.deferred.update({key: [entries[position].id for position in waiting[key]] for key in large})
+    for position, entry in enumerate(linked.entries):
+        if entry.aliases is None and entry.action == "replace":
+            linked.entries[position] = votes.with_aliases(entry)
     return linked
 
 
-def _derive(trace_id: str, trace: StoredTrace, sent: Feedback, provided: bool) -> Derived | None:
-    derived = trace.derive(sent.span_id, None if sent.trace_id else sent.message_id)
-    if derived is None:
-        return None
+def _traces_of(reader: Reader, markers: Markers, linked: Linked) -> Iterator[tuple[int, str]]:
+    """The trace of each entry that has one. The others are marked ambiguous or orphaned, or left pending."""
+    by_message: list[tuple[int, Feedback, str]] = []
+    for position, entry in enumerate(linked.entries):
+        if (sent := entry.sent) and (trace_id := sent.trace_id):
+            # An earlier version stored some spellings as they came.
+            yield position, trace_id if len(trace_id) == 32 else normal_trace_id(trace_id)
+        elif sent and sent.message_id:
+            by_message.append((position, sent, sent.message_id))
+    if not by_message:
+        return
+    message_ids = {message_id for _, _, message_id in by_message}
+    claims = reader.traces_with("message", message_ids)
+    deletions = markers.times(("message", key) for key in message_ids) if markers.latest else {}
+    threads = {thread for _, sent, _ in by_message if (thread := sent.thread_id or sent.session_id)}
+    turns = reader.traces_with("thread", threads) if threads and claims else {}
+    for position, sent, message_id in by_message:
+        entry, claimants = linked.entries[position], claims.get(message_id, {}).keys()
+        deleted_at = deletions.get(("message", message_id), 0)
+        may_be_deleted = bool(deleted_at) and dated_before(entry, deleted_at)
+        # Some apps number messages within each conversation.
+        if len(own := turns.get(sent.thread_id or sent.session_id or "", {}).keys() & claimants) == 1:
+            yield position, own.pop()
+        elif len(claimants) + may_be_deleted > 1:
+            linked.entries[position] = votes.with_aliases(_with(entry, _AMBIGUOUS))
+        elif claimants:
+            yield position, next(iter(claimants))
+        elif may_be_deleted:
+            linked.orphaned[entry.id] = deleted_at
+
+
+def _stored(reader: Reader, ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
+    ordered = list(ids)
+    for start in range(0, len(ordered), _TRACES_AT_ONCE):
+        yield from reader.spans(ordered[start : start + _TRACES_AT_ONCE]).items()
+
+
+def _small(reader: Reader, ids: Collection[str], large: set[str]) -> Iterator[tuple[str, bytes]]:
+    """The stored traces that are quick to decode. The ids of the others are added to `large`."""
+    sizes, budget = reader.trace_sizes(ids) if ids else {}, INLINE_TOTAL_BYTES
+    large.update(key for key, size in sizes.items() if size > INLINE_TRACE_BYTES)
+    for trace_id, data in _stored(reader, sizes.keys() - large):
+        if budget < 0 or data.count(bytes.fromhex(trace_id)) > INLINE_TRACE_SPANS:  # each span holds its trace's id
+            large.add(trace_id)
+        else:
+            budget -= len(data)
+            yield trace_id, data
+
+
+def _decoded(traces: Iterator[tuple[str, bytes]], conventions: Conventions) -> Iterator[tuple[str, StoredTrace]]:
+    resources: dict[bytes, Mapping[str, Any]] = {}
+    read: ReadResources = {}
+    for trace_id, data in traces:
+        if len(resources) > _TRACES_AT_ONCE:
+            resources, read = {}, {}
+        yield trace_id, Trace(load_spans(data, resources), conventions, read)
+
+
+def _link_one(entry: Entry, trace_id: str, trace: StoredTrace) -> Entry:
+    sent = entry.sent
+    assert sent
+    target = sent.span_id, None if sent.trace_id else sent.message_id
+    if (derived := trace.derive(*target)) is None:
+        return entry
     found: Context = derived.context | {"trace_id": trace_id}
     context = {
         name: value
         for name, value in found.items()
-        if getattr(sent, name) is None and (not provided or name in _TARGET_FIELDS)
+        if getattr(sent, name) is None and (not entry.provided or name in _TARGET_FIELDS)
     }
-    if sent.metadata is not None and "metadata" in found and not provided:
+    if sent.trace_id not in (None, trace_id):
+        context["trace_id"] = trace_id
+    if sent.metadata is not None and "metadata" in found and not entry.provided:
         left_out = {key: value for key, value in found["metadata"].items() if key not in sent.metadata}
         if left_out:
             context["metadata"] = left_out
-    return replace(derived, context=context)
+    entry = _with(entry, replace(derived, context=context))
+    return votes.with_aliases(entry, trace) if entry.action == "replace" else entry
 
 
 def _with(entry: Entry, derived: Derived) -> Entry:

@@ -1,0 +1,46 @@
+"""Versions that hold although a sender's clock, or once this server's, is ahead."""
+
+from msgspec.structs import replace
+
+from otel_feedback.model.entry import Entry, deletion, merge
+
+_SKEW_NS = 5 * 10**9  # between clocks that are both right
+
+
+def next_version(now_ns: int, stored: Entry | None) -> int:
+    """A version that outranks all that is stored, whatever the clock says."""
+    if stored is None:
+        return now_ns
+    return max(now_ns, stored.version + 1, stored.review.version + 1 if stored.review else 0)
+
+
+def deleted(stored: Entry, at_ns: int, *, expired: bool = False) -> Entry:
+    tombstone = deletion(stored.id, next_version(at_ns, stored), expired=expired)
+    if stored.action == "replace" and not expired and stored.version not in (stored.redated or {}).values():
+        # Should this server's clock prove to be ahead, that is how a replay is told from a fresh vote.
+        tombstone.redated = {stored.version: stored.version}
+    return merge(stored, tombstone)
+
+
+def redate(write: Entry, stored: Entry | None, now_ns: int) -> Entry:
+    """The write with the version that it counts as. The entry remembers that, so a replay counts the same."""
+    claimed, known = write.version, (stored and stored.redated) or {}
+    if write.action == "create" or write.redated or (stored and claimed == stored.version):
+        return write
+    remembered = {}
+    if claimed in known:
+        version = known[claimed]
+    elif stored and stored.version > now_ns and claimed > stored.version:
+        version = claimed  # lowering it would put it behind what it follows
+    elif stored and stored.version > now_ns + _SKEW_NS and not any(claimed < other <= now_ns for other in known):
+        version = stored.version + 1  # what is stored was dated by a wrong clock
+        remembered = {} if stored.version in known.values() else {stored.version: stored.version}
+    elif (lead_ns := claimed - now_ns) > 0:
+        # It counts as made on arrival, but still before the later writes of the same clock that overtook it.
+        version = min([now_ns, *(counted - 1 for other, counted in known.items() if 0 < other - claimed < lead_ns)])
+    else:
+        version = claimed
+    if version == claimed:
+        return write
+    review = write.review and replace(write.review, version=write.review.version - claimed + version)
+    return replace(write, version=version, review=review, redated=remembered | {claimed: version})

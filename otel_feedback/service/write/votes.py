@@ -1,0 +1,124 @@
+"""One vote for each person, type and answer, however the answer is named.
+
+A vote's id is derived from the name that its sender used. So each vote lists the ids that it would have under the
+answer's other names, and of all the writes to those ids the latest stands.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from otel_feedback.context.rehydrate import AnswerNames, Trace
+from otel_feedback.model.entry import Entry, Review
+from otel_feedback.model.ids import own_vote_id, trace_id_spellings, vote_id
+from otel_feedback.model.record import Feedback
+from otel_feedback.service.privacy.markers import Markers
+from otel_feedback.store.base import Reader
+
+
+def standing(reader: Reader, feedback_id: str) -> Entry | None:
+    """The entry with this id, or else the live vote that has it as an alias."""
+    entry = reader.get([feedback_id]).get(feedback_id)
+    if entry and entry.sent:
+        return entry
+    others = reader.votes_with_alias([feedback_id])
+    return others[0] if len(others) == 1 else entry
+
+
+def with_aliases(entry: Entry, trace: Trace[Any] | None = None) -> Entry:
+    """With the ids that follow from what is known of its answer. The same object if it is no vote, or has them."""
+    sent = entry.sent
+    if sent is None or entry.action != "replace" or (voter := _voter(sent)) is None:
+        return entry
+    derive, trace_id = partial(own_vote_id, sent.feedback_type, voter), entry.trace_id
+    messages, spans = {sent.message_id}, set[str | None]()
+    if trace and (names := _names(trace, sent)):
+        messages |= names.message_ids
+        spans = {*names.span_ids, *[None] * names.is_whole_trace}
+    elif sent.span_id:
+        spans = {sent.span_id}
+    threads = {None, sent.thread_id, entry.derived.context.get("thread_id") if entry.derived else None}
+    ids = {derive(trace_id=trace_id, span_id=span_id) for span_id in spans} if trace_id else set()
+    for message_id in filter(None, messages):
+        ids.update(derive(message_id=message_id, thread_id=thread_id) for thread_id in threads)
+        ids.add(derive(message_id=message_id, trace_id=trace_id))
+    aliases = sorted(ids - {entry.id}) or None
+    return entry if aliases == entry.aliases else replace(entry, aliases=aliases)
+
+
+def outvoted(reader: Reader, markers: Markers, changed: Sequence[Entry]) -> list[Entry]:
+    """The deletions of the votes that a later write under another name replaces. Call once `changed` is stored."""
+    own = [entry for entry in changed if entry.aliases or _is_retraction(entry)]
+    if not own:
+        return []
+    live = {entry.id: entry for entry in [*reader.votes_with_alias([entry.id for entry in own]), *own] if entry.aliases}
+    known = reader.get({alias for vote in live.values() for alias in vote.aliases or ()}) if live else {}
+    losers = {}
+    for vote in live.values():
+        for other in filter(None, map(known.get, vote.aliases or ())):
+            if (other.sent or _is_retraction(other)) and _is_same_answer(reader, markers, vote, other):
+                loser = min(vote, other, key=_rank)
+                if loser.sent:
+                    losers[loser.id] = _superseded(loser)
+    return list(losers.values())
+
+
+def _voter(sent: Feedback) -> str | None:
+    """The author as the record's id holds it. None if the id is not derived, and so the record is no vote."""
+    author, message_id, trace_id = sent.feedback_user_id, sent.message_id, sent.trace_id
+    if not author:
+        return None
+    names: list[dict[str, Any]] = []
+    if message_id:
+        names += (
+            {"message_id": message_id} | more for more in ({"trace_id": trace_id}, {}, {"thread_id": sent.thread_id})
+        )
+    if trace_id:
+        spans = dict.fromkeys((sent.span_id, None))
+        names += ({"trace_id": text, "span_id": span} for text in trace_id_spellings(trace_id) for span in spans)
+    # A reviewer's id holds the source too, so that a customer of the same name keeps their own vote.
+    for voter in author, f"{sent.feedback_source}:{author}":
+        if any(own_vote_id(sent.feedback_type, voter, **name) == sent.feedback_id for name in names):
+            return voter
+    return None
+
+
+def _names(trace: Trace[Any], sent: Feedback) -> AnswerNames | None:
+    """The id says which answer is meant: a message id outranks the span, which may be any that was active."""
+    if sent.message_id and (names := trace.names(None, sent.message_id)):
+        return names
+    # A message that the trace does not mark may be one of several in it.
+    return None if sent.message_id and not sent.span_id else trace.names(sent.span_id, None)
+
+
+def _is_same_answer(reader: Reader, markers: Markers, vote: Entry, other: Entry) -> bool:
+    if vote.trace_id and other.trace_id:
+        return vote.trace_id == other.trace_id
+    sent, message_id = vote.sent, vote.message_id
+    assert sent
+    if not message_id:
+        return True
+    bare_id = vote_id(sent.feedback_type, _voter(sent) or "", message_id=message_id)
+    if bare_id not in (vote.id, other.id):
+        return True
+    # One of them names only a message id, which other conversations may use too.
+    rivals = reader.votes_with_alias([bare_id])
+    traces = reader.traces_with("message", [message_id]).get(message_id, {}).keys() | {e.trace_id for e in rivals}
+    threads = {entry.sent.thread_id for entry in rivals if entry.sent}
+    return len(traces - {None}) <= 1 and len(threads - {None}) <= 1 and not markers.times([("message", message_id)])
+
+
+def _is_retraction(entry: Entry) -> bool:
+    return entry.is_asked_deletion and not entry.superseded
+
+
+def _rank(entry: Entry) -> tuple[int, bool, str]:
+    """A vote wins a tie, since another server may pass on what it superseded as a deletion of that version."""
+    return entry.version, entry.sent is not None, entry.id
+
+
+def _superseded(vote: Entry) -> Entry:
+    review = vote.review and Review(vote.review.version + 1, "needs-review")
+    return Entry(vote.id, vote.version, "delete", review=review, superseded=True, redated=vote.redated)

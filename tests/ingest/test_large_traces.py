@@ -1,0 +1,71 @@
+"""Feedback on traces that are too large to decode while other writes wait."""
+
+import os
+import threading
+
+import pytest
+
+from otel_feedback.model.requests import DeleteTracesRequest, WriteRequest
+from otel_feedback.service.privacy import deletes
+from otel_feedback.service.query import listing
+from otel_feedback.service.write import api_writes, deferred, ingest, linking
+from tests.support import wire
+
+ROOT, CALL = wire.agent_run(message_id="m1")
+STEPS = [wire.span(f"{n:016x}", parent=wire.ROOT_SPAN) for n in range(1, 2 * linking.INLINE_TRACE_SPANS)]
+IMAGE = wire.span("dd" * 8, {"image": os.urandom(linking.INLINE_TRACE_BYTES).hex() * 2}, parent=wire.ROOT_SPAN)
+
+
+@pytest.fixture
+def decodes(core, monkeypatch):
+    """For each decoding of a trace, whether it was inside a write."""
+    seen, writing, write, decode = [], threading.local(), core.store.write, linking._decoded
+
+    def watched_write(*arguments):
+        writing.now = True
+        try:
+            return write(*arguments)
+        finally:
+            writing.now = False
+
+    def watched_decode(*arguments):
+        for pair in decode(*arguments):
+            seen.append(getattr(writing, "now", False))
+            yield pair
+
+    monkeypatch.setattr(core.store, "write", watched_write)
+    monkeypatch.setattr(linking, "_decoded", watched_decode)
+    return seen
+
+
+@pytest.mark.parametrize("bulk", [STEPS, [IMAGE]], ids=["many spans", "an image"])
+def test_feedback_is_linked_before_its_answer_but_outside_the_write(core, decodes, bulk):
+    ingest.receive_logs(core, "t", wire.logs(wire.rating("early", trace_id=wire.TRACE)))
+    ingest.receive_spans(core, "t", wire.traces(ROOT, CALL, *bulk))
+    ingest.receive_logs(core, "t", wire.logs(wire.rating("late", 1, {"feedback.message.id": "m1"})))
+    written = api_writes.create(core, "t", WriteRequest({"feedbackType": "rating", "value": 1, "messageId": "m1"})).data
+    assert [listing.get(core, "t", key).entity_name for key in ("early", "late", written.feedback_id)] == ["helper"] * 3
+    assert (written.trace_id, decodes) == (wire.TRACE, [False] * 3)
+
+
+def test_spans_appended_to_a_large_rated_trace_are_decoded_once_for_many(core, decodes):
+    ingest.receive_spans(core, "t", wire.traces(*STEPS[10:], IMAGE))
+    ingest.receive_logs(core, "t", wire.logs(wire.rating("a", trace_id=wire.TRACE, span_id=wire.LLM_SPAN)))
+    decodes.clear()
+    for span in *STEPS[:10], CALL, ROOT:
+        ingest.receive_spans(core, "t", wire.traces(span))
+    assert (decodes, listing.get(core, "t", "a").link_status) == ([], "pending")
+    for _ in range(3):
+        deferred.link_waiting(core, "t")
+    assert listing.get(core, "t", "a").entity_name == "helper"
+    assert 1 <= len(decodes) <= 2  # a store with several writers checks a change once more
+
+
+def test_work_left_on_a_trace_that_is_then_deleted_is_dropped(core):
+    ingest.receive_spans(core, "t", wire.traces(*STEPS, IMAGE))
+    ingest.receive_logs(core, "t", wire.logs(wire.rating("a", trace_id=wire.TRACE)))
+    ingest.receive_spans(core, "t", wire.traces(ROOT))
+    deletes.delete_traces(core, "t", DeleteTracesRequest([wire.TRACE]))
+    deferred.link_waiting(core, "t")
+    with core.store.read("t") as reader:
+        assert (reader.scan_notes("unlinked", "", 10), listing.get(core, "t", "a")) == ({}, None)
