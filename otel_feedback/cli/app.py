@@ -2,6 +2,7 @@
 
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -39,14 +40,24 @@ app.command()(restore)
 app.command()(migrate)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"otel-feedback {version('otel-feedback')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _root() -> None:
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version and stop.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
     pass
 
 
 def run() -> None:
-    # httpx loads its own command line, with Rich and Pygments, unless that import fails.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
         try:
             app(prog_name="otel-feedback")

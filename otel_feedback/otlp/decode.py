@@ -4,6 +4,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
 from otel_feedback.errors import InvalidInput
@@ -24,6 +25,7 @@ from otel_feedback.model.record import DERIVABLE_FIELDS, EVALUATOR, FIELDS, Cont
 from otel_feedback.model.times import NS_PER_MS
 from otel_feedback.otlp import wire
 from otel_feedback.otlp.attributes import BLANK_ROW, AttributeReader, Extras
+from otel_feedback.otlp.mend import mend
 from otel_feedback.otlp.request import Refusals, read_outline
 from otel_feedback.otlp.values import read_attributes
 from otel_feedback.otlp.views import view
@@ -51,7 +53,7 @@ def decode_logs(body: bytes, arrival_unix_nano: int) -> tuple[list[Entry], Refus
     for resource in read_outline(body).resources:
         relay = _read_relay(resource.resource)
         for scope in resource.scopes:
-            for serialized in scope.items[:]:
+            for serialized in (records := scope.items[:]):
                 try:
                     log.ParseFromString(serialized)
                     event = log.event_name
@@ -72,7 +74,10 @@ def decode_logs(body: bytes, arrival_unix_nano: int) -> tuple[list[Entry], Refus
                 except InvalidInput as error:
                     refusals.add(error)
                 except (DecodeError, UnicodeDecodeError):
-                    refusals.add("a log record is not valid protobuf, or its text is not UTF-8")
+                    if (mended := mend(LogRecord, serialized)) != serialized:
+                        records.append(mended)  # read again at the end; order plays no part
+                    else:
+                        refusals.add("a log record is not valid protobuf, or its text is not UTF-8")
     return entries, refusals
 
 
@@ -90,6 +95,8 @@ def _read_relay(serialized: bytes) -> Context:
     try:
         return relay_context(read_attributes(Resource.FromString(serialized).attributes))
     except DecodeError:
+        if (mended := mend(Resource, serialized)) != serialized:
+            return _read_relay(mended)
         return {}  # The feedback is worth more than the name of the service that passed it on.
 
 

@@ -43,7 +43,7 @@ def _write_record(log: LogRecord, entry: Entry) -> None:
             attributes[wire.ATTRIBUTE_OF_FIELD["trace_id"]] = entry.retracts_on
     else:
         log.event_name, log.time_unix_nano = wire.FEEDBACK_EVENT, to_ms(entry.sent.timestamp) * NS_PER_MS
-        attributes = _attributes(entry, entry.sent)
+        attributes = log_attributes(entry, entry.sent)
         for name, size in ("trace_id", 16), ("span_id", 8):
             key = wire.ATTRIBUTE_OF_FIELD[name]
             if key in attributes and (raw := id_bytes(attributes[key], size)):
@@ -59,7 +59,7 @@ def _write_record(log: LogRecord, entry: Entry) -> None:
         write_value(add(key=key).value, value)
 
 
-def _attributes(entry: Entry, sent: Feedback) -> dict[str, Any]:
+def log_attributes(entry: Entry, sent: Feedback) -> dict[str, Any]:
     attributes = {key: v for key, v in zip(_ATTRIBUTES, _plain_fields(sent), strict=True) if v is not None}
     if not sent.feedback_source:
         del attributes[wire.ATTRIBUTE_OF_FIELD["feedback_source"]]

@@ -14,6 +14,7 @@ from otel_feedback.context.conventions import Conventions
 from otel_feedback.edge.access import Access, Key, Secret
 from otel_feedback.errors import ConfigError, InvalidInput
 from otel_feedback.exporters.config import read_exporters
+from otel_feedback.model.limits import MAX_OTLP_BYTES, MIB
 from otel_feedback.model.parsing import convert
 from otel_feedback.model.record import EVALUATOR
 from otel_feedback.model.validation import TypeRule
@@ -73,6 +74,7 @@ class Config(Section):
     auth: Auth = field(default_factory=Auth)
     tls: Tls | None = None
     browser: Browser | None = None
+    max_request_mib: Annotated[int, msgspec.Meta(ge=1, le=2000)] = MAX_OTLP_BYTES // MIB
     public_url: _Url | None = None
     trace_url: _Url | None = None
     evaluators: list[str] = field(default_factory=list)

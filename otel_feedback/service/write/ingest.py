@@ -18,7 +18,7 @@ from otel_feedback.model.spans import TraceChunk
 from otel_feedback.model.validation import check_declared
 from otel_feedback.otlp.decode import decode_logs
 from otel_feedback.otlp.request import Refusals
-from otel_feedback.otlp.spans import load_spans, split_traces
+from otel_feedback.otlp.spans import load_spans, split_content, split_traces
 from otel_feedback.service.core import Core
 from otel_feedback.service.privacy.markers import Markers, Subject, dated_before, people
 from otel_feedback.service.write import apply, deferred
@@ -35,8 +35,11 @@ def _turn_to_decode(body: bytes) -> AbstractContextManager[object]:
 def receive_logs(core: Core, tenant: str, body: bytes) -> Refusals:
     with _turn_to_decode(body):
         entries, refusals = decode_logs(body, core.now_ns())
+        content, unfit = split_content(body, core.conventions.thread_keys, core.conventions.message_keys)
+    store_chunks(core, tenant, content)
+    core.activity.refuse_all(tenant, "spans", unfit)
     core.activity.refuse_all(tenant, "feedback", refusals)
-    refusals.reasons += receive_entries(core, tenant, entries).reasons
+    refusals.reasons += unfit.reasons + receive_entries(core, tenant, entries).reasons
     return refusals
 
 

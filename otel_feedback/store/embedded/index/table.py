@@ -1,7 +1,7 @@
 """The index as the table that queries are built on."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import duckdb
 import msgspec
@@ -18,6 +18,7 @@ from otel_feedback.store.embedded.index.database import Index
 from otel_feedback.store.embedded.reader import Row, SqliteReader
 from otel_feedback.store.sql import check_label_size
 
+T = TypeVar("T")
 _MOST_LITERALS = 200
 
 
@@ -93,8 +94,17 @@ class IndexTable:
         return self._index.number_range(self._tenant, self._book.find("feedback_type", feedback_type))
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return self._run(sql, duckdb.DuckDBPyConnection.fetchall)
+
+    def arrays(self, sql: str) -> list[Any]:
+        return list(self._run(sql, duckdb.DuckDBPyConnection.fetchnumpy).values())
+
+    def code(self, key: str) -> str:
+        return f"coalesce({key}, {UNSET})"
+
+    def _run(self, sql: str, fetch: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
         try:
-            return self._db.execute(sql).fetchall()
+            return fetch(self._db.execute(sql))
         except (duckdb.InterruptException, duckdb.OutOfMemoryException):
             message = f"the query needs more than {MAX_QUERY_S} s or too much memory; narrow it"
             raise InvalidInput(message, "filters") from None
