@@ -3,8 +3,9 @@ VENV ?= .venv
 SIZE ?= 1M
 SEED ?= 1
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
 
-.PHONY: demo test lint bench test-oldest-sdk
+.PHONY: demo test test-all lint bench test-oldest-sdk
 
 demo: $(VENV)/.server
 	$(BIN)/python -m examples.demo $(ARGS)
@@ -19,7 +20,10 @@ $(VENV)/.dev: $(VENV)/.server
 	touch $@
 
 test: $(VENV)/.dev
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-all: test test-oldest-sdk
+	$(PYTEST) -m slow $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

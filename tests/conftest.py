@@ -18,6 +18,20 @@ settings.load_profile("seeded")
 
 SHARED_TENANTS = 400
 STORES = os.environ.get("OTEL_FEEDBACK_TEST_STORES", "embedded,clickhouse").split(",")
+SLOW_FIXTURES = {"chromium", "clickhouse", "start_collector"}
+SLOW_FILES = {
+    *("test_benchmark.py", "test_demo.py", "test_faults.py", "test_fuzz.py", "test_install.py", "test_javascript.py"),
+    *("test_mastra_client.py", "test_openapi.py", "test_proof.py"),
+}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Whatever needs ClickHouse, the Collector or a browser is slow, without saying so."""
+    for item in items:
+        on_clickhouse = hasattr(item, "callspec") and item.callspec.params.get("new_store_url") == "clickhouse"
+        if on_clickhouse or item.path.name in SLOW_FILES or not SLOW_FIXTURES.isdisjoint(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

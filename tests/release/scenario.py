@@ -61,4 +61,8 @@ def load(file, url):
 def _connect(url):
     address = parse_address(url)
     place = {"host": address.host, "port": address.port, "secure": address.secure}
-    return closing(clickhouse_connect.get_client(**place, username=address.user, password=address.password))
+    return closing(
+        clickhouse_connect.get_client(
+            **place, username=address.user, password=address.password, autogenerate_session_id=False
+        )
+    )

@@ -9,7 +9,7 @@ from functools import cache
 import pytest
 
 from tests.support.server import eventually
-from tests.support.tools import ROOT, require
+from tests.support.tools import ROOT, installing, require
 
 CONFIGS = ROOT / "collector-config"
 BUILDER = "go.opentelemetry.io/collector/cmd/builder@v0.165.0"
@@ -18,11 +18,12 @@ BUILDER = "go.opentelemetry.io/collector/cmd/builder@v0.165.0"
 @cache
 def collector_binary():
     binary, manifest = ROOT / "build" / "collector" / "otelcol-feedback", CONFIGS / "builder.yaml"
-    if not binary.exists() or binary.stat().st_mtime < manifest.stat().st_mtime:
-        go = require("go")
-        binary.parent.mkdir(parents=True, exist_ok=True)
-        subprocess.run([go, "run", BUILDER, "--config", manifest], cwd=ROOT, check=True)
-        binary.touch()
+    with installing("collector"):
+        if not binary.exists() or binary.stat().st_mtime < manifest.stat().st_mtime:
+            go = require("go")
+            binary.parent.mkdir(parents=True, exist_ok=True)
+            subprocess.run([go, "run", BUILDER, "--config", manifest], cwd=ROOT, check=True)
+            binary.touch()
     return binary
 
 
