@@ -1,0 +1,3 @@
+import type { NextConfig } from "next";
+
+export default { serverExternalPackages: ["@opentelemetry/sdk-node"] } satisfies NextConfig;
