@@ -20,7 +20,7 @@ from otel_feedback.client.fields import (
 from otel_feedback.client.remote import Remote
 from otel_feedback.client.steps import Plan
 from otel_feedback.errors import InvalidInput
-from otel_feedback.model import responses
+from otel_feedback.model import insights, responses
 from otel_feedback.model.filters import During, parse_filter
 from otel_feedback.model.limits import MAX_BATCH
 from otel_feedback.model.record import Feedback, ReviewStatus, Value
@@ -96,10 +96,12 @@ def replace(
     return (yield from _typed(remote, "PUT", path, responses.WriteResult, body)).data
 
 
-def review(remote: Remote, feedback_id: str, status: ReviewStatus = "reviewed") -> Plan[Feedback]:
-    """Set the review status. Raises NotFound for an unknown id."""
+def review(
+    remote: Remote, feedback_id: str, status: ReviewStatus = "reviewed", *, revision: str | None = None
+) -> Plan[Feedback]:
+    """Set the review status. Raises NotFound for an unknown id, and Conflict if it has changed since `revision`."""
     path = f"/feedback/{_segment(feedback_id)}/review-status"
-    return _typed(remote, "PATCH", path, Feedback, {"reviewStatus": status})
+    return _typed(remote, "PATCH", path, Feedback, _given(reviewStatus=status, revision=revision))
 
 
 def delete(
@@ -185,6 +187,31 @@ def percentiles(
     return _analytics(remote, "percentiles", responses.Percentiles, feedback_type, filters, body)
 
 
+def drivers(
+    remote: Remote, feedback_type: str, *, compare: ComparePeriod | None = None, **filters: Unpack[TypeFilters]
+) -> Plan[insights.Drivers]:
+    """What negative feedback has in common. With `compare`, as in `aggregate`, what explains the change."""
+    if compare:
+        filters = cast(TypeFilters, _closed_range(filters_json(filters), compare))
+    return _analytics(remote, "drivers", insights.Drivers, feedback_type, filters, _given(comparePeriod=compare))
+
+
+def compare(
+    remote: Remote, feedback_type: str, a: Mapping[str, Any], b: Mapping[str, Any], **filters: Unpack[TypeFilters]
+) -> Plan[insights.Comparison]:
+    """Whether the mean under the filters `b` differs from that under `a`. Other filters apply to both."""
+    body = {"a": filters_json(a), "b": filters_json(b)}
+    return _analytics(remote, "compare", insights.Comparison, feedback_type, filters, body)
+
+
+def agreement(
+    remote: Remote, a: str | Mapping[str, str], b: str | Mapping[str, str], **filters: Unpack[TypeFilters]
+) -> Plan[insights.Agreement]:
+    """How far two raters agree. Each is a type, or has `feedback_type`, `feedback_source` and `feedback_user_id`."""
+    body = {"a": _rater(a), "b": _rater(b), "filters": filters_json(filters)}
+    return _typed(remote, "POST", "/feedback/agreement", insights.Agreement, body)
+
+
 def get_trace(remote: Remote, trace_id: str) -> Plan[dict[str, Any]]:
     """A trace's spans, in Mastra's shape. Raises NotFound if none is stored."""
     return remote.call("GET", f"/traces/{_segment(trace_id)}", dict)
@@ -252,6 +279,10 @@ def _delete(
 
 def _dimensions(group_by: str | Sequence[str]) -> list[str]:
     return list(map(json_name, [group_by] if isinstance(group_by, str) else group_by))
+
+
+def _rater(given: str | Mapping[str, str]) -> dict[str, str]:
+    return {"feedbackType": given} if isinstance(given, str) else {json_name(k): text for k, text in given.items()}
 
 
 def _given(**fields: Any) -> dict[str, Any]:

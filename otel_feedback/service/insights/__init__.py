@@ -1,0 +1,1 @@
+"""What the feedback means: drivers, comparison and agreement."""
