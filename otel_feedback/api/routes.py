@@ -8,6 +8,7 @@ import msgspec
 
 from otel_feedback.api.erasure import ERASE
 from otel_feedback.api.exporters import EXPORTER_OPERATIONS
+from otel_feedback.api.insights import INSIGHT_OPERATIONS
 from otel_feedback.api.operation import Call, Operation
 from otel_feedback.api.transfer import TRANSFER_OPERATIONS
 from otel_feedback.context.span_view import describe_spans
@@ -144,6 +145,7 @@ OPERATIONS = [
         "GET", "/refusals", "read", "What this process refused lately, and why",
         lambda call: {"refusals": call.core.activity.recent_refusals(call.tenant)}, dict[str, list[Refusal]],
     ),
+    *INSIGHT_OPERATIONS,
     ERASE,
     *EXPORTER_OPERATIONS,
     *TRANSFER_OPERATIONS,

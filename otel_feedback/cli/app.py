@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from otel_feedback.cli import records, transfer
+from otel_feedback.cli import insights, records, transfer
 from otel_feedback.cli.backup import backup, restore
 from otel_feedback.cli.doctor import doctor
 from otel_feedback.cli.erase import erase
@@ -28,6 +28,8 @@ app.command(context_settings=records.NEGATIVE_ARGUMENTS)(records.add)
 app.command("list")(records.list_feedback)
 app.command()(records.tail)
 app.command()(stats)
+for command in insights.COMMANDS:
+    app.command()(command)
 app.command()(records.delete)
 app.command()(transfer.export)
 app.command("import")(transfer.import_feedback)

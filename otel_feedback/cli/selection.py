@@ -71,6 +71,9 @@ def with_pairs(named: dict[str, Any], pairs: Iterable[str] | None, flag: str) ->
         if "." in name:  # metadata.plan, or durationMs.min
             outer, _, key = name.partition(".")
             parent = fields.setdefault(json_name(outer), {})
+            if outer == "disagreement" and "." in key:  # disagreement.a.feedbackType
+                side, _, key = key.partition(".")
+                parent = parent.setdefault(side, {})
             if not isinstance(parent, dict):
                 raise InvalidInput(f"{outer} is given twice", flag)
         if parent is fields and key in LIST_FILTERS and flag == "--where":

@@ -31,7 +31,7 @@ class Equals(msgspec.Struct, frozen=True):
     """The field holds one of these texts; None stands for unset."""
 
     field: str
-    texts: tuple[str | None, ...]
+    texts: tuple[str | None, ...] | frozenset[str]  # a set where there are many
 
     def matches(self, record: Feedback) -> bool:
         return text_of(record, self.field) in self.texts

@@ -39,7 +39,7 @@ def aggregate(core: Core, tenant: str, request: requests.AggregateRequest) -> re
     def work(table: Table) -> responses.Aggregate:
         measure = Measure(core, table, request, conditions, request.aggregation, ())
         result = measure.total(table, measure.conditions)
-        if earlier := request.compare_period and _shifted(measure.conditions, request.compare_period):
+        if earlier := request.compare_period and shifted(measure.conditions, request.compare_period):
             previous = measure.total(table, earlier)
             result.previous_value, result.previous_count = previous.value, previous.count or 0
             result.change_percent = _change_percent(result.value, previous.value)
@@ -127,7 +127,7 @@ def _grouped(table: Table, measure: Measure, bucket_ms: int | None, limit: int) 
     return sorted(rows, key=attrgetter("bucket_ms"))
 
 
-def _shifted(conditions: Filter, period: requests.ComparePeriod) -> Filter | None:
+def shifted(conditions: Filter, period: requests.ComparePeriod) -> Filter | None:
     """The same conditions one period earlier. None unless the time range has both its ends."""
     during = next((condition for condition in conditions if isinstance(condition, During)), None)
     if during is None or during.start_ms is None or during.end_ms is None:
