@@ -30,7 +30,7 @@ _MOST_REDATED = 32
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
-class Review(msgspec.Struct, frozen=True, order=True, array_like=True, omit_defaults=True, gc=False):
+class Review(msgspec.Struct, frozen=True, order=True, array_like=True, gc=False):
     """Stored and compared as a tuple, so a new member goes last."""
 
     version: int

@@ -36,17 +36,14 @@ class BufferedCollections:
 
     def add(self, first_row: int, collections: Sequence[Any]) -> list[Token]:
         last_known = token(self._book.count(self._name))
-        tokens = list(
-            self._book.assign(
-                self._name, [_encode(collection).decode() if collection else None for collection in collections]
-            )
-        )
+        texts = [_encode(collection).decode() if collection else None for collection in collections]
+        tokens = list(self._book.assign(self._name, texts))
         new = [at for at, own in enumerate(tokens) if own > last_known]
-        sizes, keys, texts = (_metadata if self._name == "metadata" else _lists)([collections[at] for at in new])
+        sizes, keys, members = (_metadata if self._name == "metadata" else _lists)([collections[at] for at in new])
         self._rows.fromlist([first_row + at for at in new])
         self._sizes.fromlist(sizes)
         self._keys += b"".join(self._book.hasher.digests(keys))
-        self._texts += b"".join(self._book.hasher.digests(texts))
+        self._texts += b"".join(self._book.hasher.digests(members))
         return tokens
 
     def columns(self, codes: Codes, slots: Codes, is_latest: NDArray[np.bool_]) -> tuple[Codes, Codes]:
@@ -58,9 +55,8 @@ class BufferedCollections:
         # A small code outlives the row that brought it, and is listed once.
         kept = np.repeat(np.where(collections < LARGE, is_first, is_latest[rows]), sizes)
         kinds = np.full(len(kept), COLLECTIONS.index(self._name))
-        return codes, np.array([kinds, np.repeat(collections, sizes), to_codes(self._keys), to_codes(self._texts)])[
-            :, kept
-        ]
+        members = np.array([kinds, np.repeat(collections, sizes), to_codes(self._keys), to_codes(self._texts)])
+        return codes, members[:, kept]
 
 
 _Members = tuple[list[int], Iterable[str], Iterable[Any]]

@@ -40,7 +40,7 @@ class IndexTable:
         self._searches: dict[tuple[str, bool], str] = {}
         self._lists: list[str] = []
 
-    def equals(self, field: str, texts: Sequence[str | None]) -> str:
+    def equals(self, field: str, texts: Collection[str | None]) -> str:
         codes, column = [self._book.find(field, text) for text in texts], self._column(field)
         if len(codes) > _MOST_LITERALS:
             return f"{column} IN {self._list(codes)}"
