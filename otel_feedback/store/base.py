@@ -155,6 +155,12 @@ class Table(Protocol):
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]: ...
 
+    def arrays(self, sql: str) -> list[Any]:
+        """Columns of numbers, never null and each with its own name, as NumPy arrays. No rows may mean no columns."""
+
+    def code(self, key: str) -> str:
+        """A whole number that stands for a group key, and 0 for unset."""
+
     def fetch(self, refs: Sequence[Any]) -> Sequence[Change]:
         """The records behind `ref` values, in that order."""
 

@@ -80,9 +80,15 @@ class Database:
         self._client.database = self.address.database
 
     def rows(self, sql: str, parameters: Mapping[str, Any] | None = None, **settings: Any) -> list[Any]:
-        used = {name: value for name, value in (parameters or {}).items() if f"{{{name}:" in sql}
+        used = _used(parameters, sql)
         with self._faults():
             return list(self._client.query(sql, used, settings, column_formats=dict(_BINARY)).result_rows)
+
+    def arrays(self, sql: str, parameters: Mapping[str, Any], **settings: Any) -> list[Any]:
+        """Columns of numbers as NumPy arrays. A result without rows has no columns."""
+        with self._faults():
+            found = self._client.query_np(sql, _used(parameters, sql), settings)
+        return [found[name] for name in found.dtype.names] if found.dtype.names else list(found.T)
 
     def value(self, sql: str, parameters: Mapping[str, Any] | None = None) -> Any:
         return self.rows(sql, parameters)[0][0]
@@ -153,6 +159,10 @@ def in_batches(items: Iterable[T], size_of: Callable[[T], int], limit: int) -> I
         total += size
     if batch:
         yield batch
+
+
+def _used(parameters: Mapping[str, Any] | None, sql: str) -> dict[str, Any]:
+    return {name: value for name, value in (parameters or {}).items() if f"{{{name}:" in sql}
 
 
 def _connect(address: Address) -> Client:

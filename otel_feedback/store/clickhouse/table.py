@@ -1,6 +1,6 @@
 """The table that queries are built on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from otel_feedback.errors import InvalidInput
@@ -78,8 +78,17 @@ class ClickHouseTable:
         return self._ranges[feedback_type]
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return self._run(sql, self.reader.db.rows)
+
+    def arrays(self, sql: str) -> list[Any]:
+        return self._run(sql, self.reader.db.arrays)
+
+    def code(self, key: str) -> str:
+        return f"toInt64(coalesce(cityHash64({key}), 0))"
+
+    def _run(self, sql: str, fetch: Callable[..., list[Any]]) -> list[Any]:
         try:
-            return self.reader.db.rows(sql, self._texts, **_LIMITS)
+            return fetch(sql, self._texts, **_LIMITS)
         except Refused as error:
             if error.name not in _PAST_LIMITS:
                 raise
