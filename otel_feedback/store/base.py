@@ -1,6 +1,6 @@
 """What a store provides. Every view of it is bound to one tenant."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
@@ -14,6 +14,12 @@ T = TypeVar("T")
 MARKERS = "markers"
 """The space of notes whose values are whole numbers that only rise: of two that race, the higher stays."""
 
+RESTORED = "restored"
+"""The space in which a restore leaves each tenant a note, which holds its exporters until someone resumes them."""
+
+OWN_TENANT = ""
+"""Has the notes that concern the whole store. `Store.tenants` leaves it out."""
+
 
 class Change(msgspec.Struct, array_like=True, gc=False):
     """A place in the change feed. The feed holds each id once, at its latest change."""
@@ -21,6 +27,12 @@ class Change(msgspec.Struct, array_like=True, gc=False):
     seq: int  # rises within a tenant, from 1
     changed_ms: int
     entry: Entry
+
+
+def arrival_place(cursor: str) -> tuple[int, int]:
+    """Of a cursor from `Reader.arrivals`: the store's time in Unix milliseconds, and the chunk's number."""
+    arrived_ms, chunk = map(int, (cursor or "0 0").split())
+    return arrived_ms, chunk
 
 
 class Reader(Protocol):
@@ -53,6 +65,9 @@ class Reader(Protocol):
     def spans(self, trace_ids: Collection[str]) -> dict[str, bytes]:
         """For each stored trace, the data of its chunks joined."""
 
+    def traces(self, trace_ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
+        """Each stored trace's id and the data of its chunks joined, holding a few MB plus one trace at a time."""
+
     def traces_with(self, key: Literal["message", "thread"], ids: Collection[str]) -> dict[str, dict[str, int]]:
         """For each id that a chunk carries, the traces that carry it and their start in Unix nanoseconds."""
 
@@ -62,6 +77,9 @@ class Reader(Protocol):
         Also gives the cursor to go on from, which stays good across deletions and restarts; "" is the start.
         A trace may come again with a later chunk. Only an empty list means the end; its cursor is `after`.
         """
+
+    def last_arrival(self) -> str:
+        """The cursor after the latest chunk, or "" without one. Compare cursors by `arrival_place`."""
 
     def notes(self, space: str, keys: Collection[str]) -> dict[str, bytes]:
         """Small values kept beside the data, such as deletion markers and exporters' positions."""
@@ -130,7 +148,7 @@ class Table(Protocol):
     def scope(self) -> str:
         """The condition that keeps a query to this tenant's live feedback."""
 
-    def equals(self, field: str, texts: Sequence[str | None]) -> str: ...
+    def equals(self, field: str, texts: Collection[str | None]) -> str: ...
 
     def number(self, field: str) -> str:
         """The column of a number field."""

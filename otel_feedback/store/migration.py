@@ -14,13 +14,14 @@ from xxhash import xxh3_64_hexdigest
 
 from otel_feedback.errors import ConfigError
 from otel_feedback.model.limits import MIB
+from otel_feedback.store.base import OWN_TENANT
+from otel_feedback.store.batches import in_batches
 from otel_feedback.store.clickhouse import rows, schema
 from otel_feedback.store.clickhouse.address import Address
-from otel_feedback.store.clickhouse.database import Database, in_batches
+from otel_feedback.store.clickhouse.database import Database
 from otel_feedback.store.clickhouse.history import History, decode_entry
 from otel_feedback.store.clickhouse.migration_progress import MigrationProgress, load_progress, save_progress
 from otel_feedback.store.clickhouse.reader import ClickHouseReader
-from otel_feedback.store.clickhouse.reconciler import OWN_TENANT
 from otel_feedback.store.embedded import EmbeddedStore
 from otel_feedback.store.embedded.lookup import unpack_keys
 from otel_feedback.store.embedded.reader import SqliteReader

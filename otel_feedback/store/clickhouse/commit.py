@@ -11,8 +11,9 @@ from otel_feedback.errors import Unavailable
 from otel_feedback.model.limits import MIB
 from otel_feedback.model.spans import TraceChunk
 from otel_feedback.store.base import MARKERS, Recheck
+from otel_feedback.store.batches import in_batches
 from otel_feedback.store.clickhouse import deletions, rows
-from otel_feedback.store.clickhouse.database import NEVER, STAMP_SHIFT, in_batches
+from otel_feedback.store.clickhouse.database import NEVER, STAMP_SHIFT
 from otel_feedback.store.clickhouse.history import History
 from otel_feedback.store.clickhouse.rows import Publication
 from otel_feedback.store.clickhouse.transaction import BufferedTransaction
@@ -27,8 +28,7 @@ def commit(tx: BufferedTransaction, recheck: Recheck) -> None:
     _converge(tx, recheck)
     if request:
         deletions.mark_applied(tx, request)
-    # Last, because a note may say that the work before it is done.
-    rows.save_notes(tx, {space: notes for space, notes in tx.new_notes.items() if space != MARKERS})
+    _save_notes(tx)  # last, because a note may say that the work before it is done
     if tx.only_reviewed:
         with suppress(Unavailable):  # the review stands even if a deletion fails again
             for _, stamp, body in deletions.unapplied_on(tx, [tx.known[key].owner for key in tx.only_reviewed]):
@@ -41,9 +41,15 @@ def retry_deletion(tx: BufferedTransaction, stamp: int, body: bytes, recheck: Re
     deletions.mark_applied(tx, stamp)
 
 
+def _save_notes(tx: BufferedTransaction) -> None:
+    """All but the markers, in one insert."""
+    rows.save_notes(tx, {space: tx.new_notes.pop(space) for space in tx.new_notes.keys() - {MARKERS}})
+
+
 def _converge(tx: BufferedTransaction, recheck: Recheck, chunks_through: int = NEVER) -> None:
     for _ in range(_ROUNDS):
         tx, chunks_through = _round(tx, recheck, chunks_through), NEVER
+        _save_notes(tx)
         if not tx.has_writes():
             return
     raise Unavailable("other servers keep changing the same feedback; try again")

@@ -1,17 +1,19 @@
 """The connection: statements, bound text, and ClickHouse's clock."""
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import clickhouse_connect
-from clickhouse_connect.driver import Client, httputil, options
+from clickhouse_connect.driver import Client, httputil
 from clickhouse_connect.driver.exceptions import ClickHouseError, StreamFailureError
 from urllib3.exceptions import HTTPError
 
 from otel_feedback.errors import ConfigError, Unavailable
 from otel_feedback.model.limits import MAX_QUERY_S, MIB
+from otel_feedback.retry import backoff_s
+from otel_feedback.store.batches import in_batches
 from otel_feedback.store.clickhouse.address import Address
 
 T = TypeVar("T")
@@ -19,11 +21,17 @@ T = TypeVar("T")
 STAMP_SHIFT = 22
 """A stamp is a Snowflake id: Unix milliseconds, then this many bits for the replica and a counter."""
 NEVER = 2**63 - 1
+MOST_PARTS = 1000
+"""In one partition: where ClickHouse begins to delay inserts by default."""
 
 _KEYS_AT_ONCE = 8192
 _PARAMETER_CHARS = 16_000  # escaped and in UTF-8, this stays below the 128 KiB that ClickHouse allows a field
 _WRITER_SHARE = 0.75  # of the settle window; the rest is for the clocks of replicas
 _ATTEMPTS = 4
+_PART_LIMITS = ("parts_to_delay_insert", "parts_to_throw_insert")
+# With sequential consistency: an earlier insert still lacks its quorum, or this replica lacks an earlier insert.
+_OUT_OF_TURN = ("UNSATISFIED_QUORUM_FOR_PREVIOUS_WRITE", "REPLICA_IS_NOT_IN_QUORUM")
+_TURN_ATTEMPTS = 8
 _BINARY = dict.fromkeys(("body", "data", "value"), "bytes")
 _SETTINGS = {
     "async_insert": 0,  # writes are batched already, and would only wait again
@@ -70,39 +78,40 @@ class Database:
     def __init__(self, address: Address) -> None:
         self.address = address
         self.settle_ms = address.options.settle_ms
-        self.insert_settings: dict[str, Any] = {}
+        # ClickHouse would slow an insert past the settle window here, and its repeat would add more parts.
+        self.insert_settings: dict[str, Any] = dict.fromkeys(_PART_LIMITS, MOST_PARTS)
         self._stamping = threading.Lock()
-        with self._faults():
-            self._client = _connect(address)
+        self._client = self._call(_connect, address)
 
     def use(self) -> None:
         """Call once the database exists."""
         self._client.database = self.address.database
 
+    def configure(self, settings: Mapping[str, Any]) -> None:
+        """For every later statement."""
+        for name, value in settings.items():
+            self._call(self._client.set_client_setting, name, value)
+
     def rows(self, sql: str, parameters: Mapping[str, Any] | None = None, **settings: Any) -> list[Any]:
-        used = _used(parameters, sql)
-        with self._faults():
-            return list(self._client.query(sql, used, settings, column_formats=dict(_BINARY)).result_rows)
+        used, query = _used(parameters, sql), self._client.query
+        return self._call(lambda: list(query(sql, used, settings, column_formats=dict(_BINARY)).result_rows))
 
     def arrays(self, sql: str, parameters: Mapping[str, Any], **settings: Any) -> list[Any]:
         """Columns of numbers as NumPy arrays. A result without rows has no columns."""
-        with self._faults():
-            found = self._client.query_np(sql, _used(parameters, sql), settings)
+        found = self._call(self._client.query_np, sql, _used(parameters, sql), settings)
         return [found[name] for name in found.dtype.names] if found.dtype.names else list(found.T)
 
     def value(self, sql: str, parameters: Mapping[str, Any] | None = None) -> Any:
         return self.rows(sql, parameters)[0][0]
 
     def run(self, sql: str, parameters: dict[str, Any] | None = None) -> None:
-        with self._faults():
-            self._client.command(sql, parameters)
+        self._call(self._client.command, sql, parameters)
 
     def insert(self, table: str, types: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> None:
         """One part, so all of it or none."""
         if rows:
-            with self._faults():
-                names, kinds = list(types), list(types.values())
-                self._client.insert(table, rows, names, column_type_names=kinds, settings=self.insert_settings)
+            names, kinds, insert = list(types), list(types.values()), self._client.insert
+            self._call(lambda: insert(table, rows, names, column_type_names=kinds, settings=self.insert_settings))
 
     def stamps(self, count: int) -> list[int]:
         """Unique, and higher than all that were given out before."""
@@ -128,12 +137,16 @@ class Database:
     def close(self) -> None:
         self._client.close()
 
-    @contextmanager
-    def _faults(self) -> Iterator[None]:
-        try:
-            yield
-        except (ClickHouseError, StreamFailureError, HTTPError, OSError) as error:
-            raise Refused(self.address, error) from error
+    def _call(self, call: Callable[..., T], *arguments: Any) -> T:
+        attempt = 0
+        while True:
+            try:
+                return call(*arguments)
+            except (ClickHouseError, StreamFailureError, HTTPError, OSError) as error:
+                refusal, attempt = Refused(self.address, error), attempt + 1
+                if refusal.name not in _OUT_OF_TURN or attempt == _TURN_ATTEMPTS:
+                    raise refusal from error
+            time.sleep(backoff_s(attempt, first_s=0.005))
 
 
 def listed(numbers: Iterable[int]) -> str:
@@ -146,27 +159,11 @@ def in_lists(keys: Iterable[int]) -> Iterator[str]:
     return (listed(ordered[start : start + _KEYS_AT_ONCE]) for start in range(0, len(ordered), _KEYS_AT_ONCE))
 
 
-def in_batches(items: Iterable[T], size_of: Callable[[T], int], limit: int) -> Iterator[list[T]]:
-    """Each within the limit, unless it is a single item."""
-    batch: list[T] = []
-    total = 0
-    for item in items:
-        size = size_of(item)
-        if batch and total + size > limit:
-            yield batch
-            batch, total = [], 0
-        batch.append(item)
-        total += size
-    if batch:
-        yield batch
-
-
 def _used(parameters: Mapping[str, Any] | None, sql: str) -> dict[str, Any]:
     return {name: value for name, value in (parameters or {}).items() if f"{{{name}:" in sql}
 
 
 def _connect(address: Address) -> Client:
-    vars(options).setdefault("pd", None)  # or the first insert stalls to import pandas, wherever that is installed
     if address.folder:
         try:
             return clickhouse_connect.get_client(interface="chdb", path=address.folder, settings=_SETTINGS)

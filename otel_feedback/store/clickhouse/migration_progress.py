@@ -2,10 +2,11 @@
 
 import msgspec
 
+from otel_feedback.store.base import OWN_TENANT
 from otel_feedback.store.clickhouse import rows
 from otel_feedback.store.clickhouse.database import Database
 from otel_feedback.store.clickhouse.reader import ClickHouseReader
-from otel_feedback.store.clickhouse.reconciler import OWN_SPACE, OWN_TENANT
+from otel_feedback.store.clickhouse.reconciler import OWN_SPACE
 
 _NOTE = "migration"
 

@@ -1,13 +1,14 @@
 """Lookups. Each sees all that was acknowledged before it began; two in a row may see different moments."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.limits import MIB
-from otel_feedback.store.base import Change
-from otel_feedback.store.clickhouse.database import NEVER, STAMP_SHIFT, Database, Parameters, in_batches, in_lists
+from otel_feedback.store.base import Change, arrival_place
+from otel_feedback.store.batches import READ_BYTES, by_size, in_batches
+from otel_feedback.store.clickhouse.database import NEVER, STAMP_SHIFT, Database, Parameters, in_lists
 from otel_feedback.store.clickhouse.history import History, read_histories
 from otel_feedback.store.keys import hashers_for
 
@@ -80,9 +81,20 @@ class ClickHouseReader:
         return {key: sizes[key] for key in trace_ids if key in sizes}
 
     def spans(self, trace_ids: Collection[str]) -> dict[str, bytes]:
-        return joined_chunks(((trace_id, data) for _, trace_id, data in self.chunks(trace_ids)), trace_ids)
+        return dict(self.traces(trace_ids))
 
-    def chunks(self, trace_ids: Collection[str]) -> list[tuple[int, str, bytes]]:
+    def traces(self, trace_ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
+        sizes = self.trace_sizes(trace_ids) if len(trace_ids) > 1 else dict.fromkeys(trace_ids, 0)
+        for batch in by_size(sizes, READ_BYTES):
+            found: dict[str, dict[bytes, None]] = {}
+            for trace_id, data in self.chunks(batch):
+                found.setdefault(trace_id, {})[data] = None  # a resent request repeats its chunks byte for byte
+            yield from ((key, b"".join(found.pop(key))) for key in batch if key in found)
+
+    def chunks(self, trace_ids: Collection[str]) -> list[tuple[str, bytes]]:
+        return [row[1:] for row in self.stored_chunks(trace_ids)]
+
+    def stored_chunks(self, trace_ids: Collection[str]) -> list[tuple[int, str, bytes]]:
         keys = self.keys.trace.many(trace_ids)
         return sorted(self.by_keys("SELECT chunk, trace_id, data FROM spans", keys, "kind = 'chunk'"))
 
@@ -95,13 +107,18 @@ class ClickHouseReader:
         return found
 
     def arrivals(self, after: str, before_ms: int, limit: int) -> tuple[list[str], str]:
-        last_ms, last_chunk = map(int, (after or "0 0").split())
+        last_ms, last_chunk = arrival_place(after)
         before_ms = max(min(before_ms, self.db.horizon() >> STAMP_SHIFT), 0)
         rows = self.select(
             f"SELECT key, chunk, trace_id FROM spans WHERE {MINE} AND kind = 'arrival' AND key >= {last_ms} "
             f"AND key < {before_ms} AND (key > {last_ms} OR chunk > {last_chunk}) ORDER BY key, chunk LIMIT {limit}"
         )
         return list(dict.fromkeys(row[2] for row in rows)), f"{rows[-1][0]} {rows[-1][1]}" if rows else after
+
+    def last_arrival(self) -> str:
+        arrivals = f"FROM spans WHERE {MINE} AND kind = 'arrival' AND key < {self.db.horizon() >> STAMP_SHIFT}"
+        rows = self.select(f"SELECT key, chunk {arrivals} ORDER BY key DESC, chunk DESC LIMIT 1")
+        return next((f"{arrived_ms} {chunk}" for arrived_ms, chunk in rows), "")
 
     def notes(self, space: str, keys: Collection[str]) -> dict[str, bytes]:
         found: dict[str, bytes] = {}
@@ -153,13 +170,6 @@ def entries_on(histories: Iterable[History], trace_ids: Collection[str], message
 def with_alias(histories: Iterable[History], ids: Collection[str]) -> list[Entry]:
     wanted, entries = set(ids), (history.current.entry for history in histories)
     return [entry for entry in entries if not wanted.isdisjoint(entry.aliases or ())]
-
-
-def joined_chunks(chunks: Iterable[tuple[str, bytes]], trace_ids: Collection[str]) -> dict[str, bytes]:
-    found: dict[str, list[bytes]] = {}
-    for trace_id, data in dict.fromkeys(chunks):  # a resent request repeats its chunks byte for byte
-        found.setdefault(trace_id, []).append(data)
-    return {key: b"".join(found[key]) for key in trace_ids if key in found}
 
 
 def note_start(found: dict[str, dict[str, int]], key: str, trace_id: str, start_ns: int) -> None:

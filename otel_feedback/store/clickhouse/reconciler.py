@@ -6,7 +6,7 @@ Every server runs it. All its steps can be repeated, so it needs no leader.
 import math
 from collections.abc import Callable
 
-from otel_feedback.store.base import Recheck
+from otel_feedback.store.base import OWN_TENANT, Recheck
 from otel_feedback.store.clickhouse import deletions, replaced, rows
 from otel_feedback.store.clickhouse.commit import commit, retry_deletion
 from otel_feedback.store.clickhouse.database import STAMP_SHIFT, Database, listed
@@ -14,7 +14,7 @@ from otel_feedback.store.clickhouse.schema import OWN_PARTS
 from otel_feedback.store.clickhouse.transaction import BufferedTransaction
 
 PERIOD_S = 15
-OWN_TENANT, OWN_SPACE = "", "store"
+OWN_SPACE = "store"
 
 _GRACE_S = 10  # a writer this recent is taken to be still at work
 _OVERLAP_S = 300  # a row carries the time when its insert began

@@ -8,8 +8,9 @@ from otel_feedback.model.limits import MIB
 from otel_feedback.model.record import LIST_FIELDS, NUMBER_FIELDS, as_text
 from otel_feedback.model.spans import TraceChunk
 from otel_feedback.model.times import to_ms
+from otel_feedback.store.batches import in_batches
 from otel_feedback.store.clickhouse import schema
-from otel_feedback.store.clickhouse.database import STAMP_SHIFT, in_batches, listed
+from otel_feedback.store.clickhouse.database import STAMP_SHIFT, listed
 from otel_feedback.store.clickhouse.history import Completion, History
 from otel_feedback.store.clickhouse.reader import MINE, ClickHouseReader
 

@@ -168,9 +168,21 @@ def prepare(db: Database, new_secret: bytes | None = None) -> bytes:
         if table not in found:
             db.run(statement)
     _add_columns(db)
+    engine = db.value("SELECT engine FROM system.tables WHERE database = currentDatabase() AND name = 'entries'")
+    db.configure(consistency_settings(engine, address))
     if version < VERSION:  # last, so that an upgrade which is cut short is taken up again
         db.run(f"CREATE OR REPLACE VIEW {_origin(address, secret)}")
     return bytes.fromhex(secret)
+
+
+def consistency_settings(engine: str, address: Address) -> dict[str, int]:
+    """What lets a read on any replica see every acknowledged write, as the recheck needs."""
+    if engine.startswith("Shared"):  # ClickHouse Cloud: every insert has a quorum, and 3 waits for active replicas
+        return {"select_sequential_consistency": 1, "lightweight_deletes_sync": 3}
+    if address.options.cluster and address.options.quorum == "majority":
+        # Sequential reads need inserts that take turns. By default a delete would wait for a replica that is down.
+        return {"select_sequential_consistency": 1, "insert_quorum_parallel": 0, "lightweight_deletes_sync": 1}
+    return {}
 
 
 def _origin(address: Address, secret: str) -> str:

@@ -8,8 +8,9 @@ from typing import TypeVar
 from otel_feedback.concurrency import GroupCommit, run_periodically
 from otel_feedback.errors import ConfigError, Unavailable
 from otel_feedback.model.spans import TraceChunk
-from otel_feedback.store.base import Recheck, Table, Transaction
-from otel_feedback.store.clickhouse import schema
+from otel_feedback.store import restores
+from otel_feedback.store.base import OWN_TENANT, RESTORED, Recheck, Table, Transaction
+from otel_feedback.store.clickhouse import rows, schema
 from otel_feedback.store.clickhouse.address import Address
 from otel_feedback.store.clickhouse.commit import commit
 from otel_feedback.store.clickhouse.database import Database
@@ -17,7 +18,7 @@ from otel_feedback.store.clickhouse.expiry import set_ttls
 from otel_feedback.store.clickhouse.migration_progress import is_unfinished
 from otel_feedback.store.clickhouse.ranges import Bounds
 from otel_feedback.store.clickhouse.reader import ClickHouseReader
-from otel_feedback.store.clickhouse.reconciler import OWN_TENANT, PERIOD_S, Reconciler
+from otel_feedback.store.clickhouse.reconciler import PERIOD_S, Reconciler
 from otel_feedback.store.clickhouse.table import ClickHouseTable, Outdated
 from otel_feedback.store.clickhouse.transaction import BufferedTransaction
 
@@ -93,6 +94,13 @@ class ClickHouseStore:
             ours = "FROM system.replicas WHERE database = currentDatabase() AND table = 'entries'"
             if self.db.rows(f"SELECT 1 {ours} AND (is_readonly OR active_replicas < {needed})"):
                 raise Unavailable(f"{address} is read-only or lacks its quorum")
+
+    def mark_restored(self) -> None:
+        """After ClickHouse's own RESTORE, before any server starts. Stamps follow the clock, so they have jumped."""
+        last_changes = self.db.rows("SELECT tenant, max(seq) FROM changes GROUP BY tenant")
+        heads = dict.fromkeys(self.tenants(), 0) | dict(last_changes)
+        for tenant, notes in restores.marks(heads, self.db.stamps(1)[0]).items():
+            rows.save_notes(self._begin(tenant), {RESTORED: notes})
 
     def close(self) -> None:
         self._closing.set()

@@ -1,6 +1,6 @@
 """The table that queries are built on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from otel_feedback.errors import InvalidInput
@@ -38,7 +38,7 @@ class ClickHouseTable:
         self._own_bounds: ranges.Bounds | None = None
         self._metadata_keys: dict[str, str] = {}
 
-    def equals(self, field: str, texts: Sequence[str | None]) -> str:
+    def equals(self, field: str, texts: Collection[str | None]) -> str:
         given = self._texts.one_of(field, [text for text in texts if text is not None])
         return f"({field} IS NULL OR {given})" if None in texts else given
 

@@ -10,7 +10,7 @@ from otel_feedback.model.spans import TraceChunk
 from otel_feedback.store.base import MARKERS, Change
 from otel_feedback.store.clickhouse.database import Database
 from otel_feedback.store.clickhouse.history import History
-from otel_feedback.store.clickhouse.reader import ClickHouseReader, entries_on, joined_chunks, note_start, with_alias
+from otel_feedback.store.clickhouse.reader import ClickHouseReader, entries_on, note_start, with_alias
 
 
 class BufferedTransaction(ClickHouseReader):
@@ -79,11 +79,10 @@ class BufferedTransaction(ClickHouseReader):
                 sizes[chunk.trace_id] = sizes.get(chunk.trace_id, 0) + len(chunk.data)
         return sizes
 
-    def spans(self, trace_ids: Collection[str]) -> dict[str, bytes]:
-        stored = self.chunks([key for key in trace_ids if key not in self.doomed_traces])
+    def chunks(self, trace_ids: Collection[str]) -> list[tuple[str, bytes]]:
+        stored = self.stored_chunks([key for key in trace_ids if key not in self.doomed_traces])
         self.seen_chunks.update(row[0] for row in stored)
-        chunks = [*(row[1:] for row in stored), *((chunk.trace_id, chunk.data) for chunk in self.new_chunks)]
-        return joined_chunks(chunks, trace_ids)
+        return [*(row[1:] for row in stored), *((chunk.trace_id, chunk.data) for chunk in self.new_chunks)]
 
     def traces_with(self, key: Literal["message", "thread"], ids: Collection[str]) -> dict[str, dict[str, int]]:
         found: dict[str, dict[str, int]] = {}

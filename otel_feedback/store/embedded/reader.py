@@ -1,6 +1,8 @@
 """Lookups in the SQLite file."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, Literal
 
 import apsw
@@ -9,7 +11,8 @@ import zstandard
 
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.limits import MIB
-from otel_feedback.store.base import Change
+from otel_feedback.store.base import OWN_TENANT, Change, arrival_place
+from otel_feedback.store.batches import READ_BYTES, in_batches
 from otel_feedback.store.embedded.lookup import matching
 from otel_feedback.store.embedded.statements import EACH, as_list, one_row
 from otel_feedback.store.keys import hashers_for
@@ -18,12 +21,20 @@ OWN_NOTES, PURGED = "store", "purged"
 
 _FEED_BYTES = 8 * MIB
 _KEYS_AT_ONCE, _FEW_KEYS = 4096, 8
-_TRACES_AT_ONCE = 512  # their spans must fit in one SQLite value
 
 _ROW = "concat('[', seq, ',', changed_ms, ',', body, ',', slot, ']')"
 _ROWS = f"SELECT CAST(concat('[', group_concat({_ROW}), ']') AS BLOB)"
 _ENTRIES_BY_KEY = f"{_ROWS} FROM {matching('entry_keys')} CROSS JOIN entries USING (slot) WHERE tenant = ?2"
 CHUNKS_BY_KEY = f"{matching('chunk_keys')} AS found CROSS JOIN chunks USING (slot) WHERE tenant = ?2"
+# CROSS JOIN keeps the order of the list.
+_CHUNK_DATA = "SELECT CAST(group_concat(data, '') AS BLOB) FROM json_each(?) CROSS JOIN chunks ON slot = value"
+
+_TENANTS = """
+WITH RECURSIVE tenants(name) AS (
+    SELECT min(tenant) FROM {0}
+    UNION ALL SELECT (SELECT min(tenant) FROM {0} WHERE tenant > name) FROM tenants WHERE name IS NOT NULL
+) SELECT name FROM tenants WHERE name IS NOT NULL
+"""
 
 
 class Row(Change, gc=False):
@@ -84,20 +95,25 @@ class SqliteReader:
         return {key: found[key] for key in trace_ids if key in found}
 
     def spans(self, trace_ids: Collection[str]) -> dict[str, bytes]:
-        sql = (
-            "SELECT json_group_array(json_array(trace, length(data))), CAST(group_concat(data, '') AS BLOB) "
-            f"FROM {CHUNKS_BY_KEY}"
-        )
-        chunks: dict[str, list[bytes]] = {}
-        for part in _parts(self.keys.trace.many(trace_ids), _TRACES_AT_ONCE):
-            outline, joined = one_row(self.db, sql, as_list(part), self.tenant)
-            if joined:
-                decompress, start = zstandard.ZstdDecompressor().decompress, 0
-                for trace_id, size in msgspec.json.decode(outline):
-                    chunks.setdefault(trace_id, []).append(decompress(joined[start : start + size]))
-                    start += size
-        # A resent request repeats its chunks byte for byte.
-        return {key: b"".join(dict.fromkeys(chunks[key])) for key in trace_ids if key in chunks}
+        return dict(self.traces(trace_ids))
+
+    def traces(self, trace_ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
+        decompress = zstandard.ZstdDecompressor().decompress
+        for trace_id, chunks in groupby(self._chunks(trace_ids), itemgetter(0)):
+            # A resent request repeats its chunks byte for byte.
+            yield trace_id, b"".join(map(decompress, dict.fromkeys(packed for _, packed in chunks)))
+
+    def _chunks(self, trace_ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
+        """Compressed, and in the order of the ids."""
+        ranks = {trace_id: rank for rank, trace_id in enumerate(trace_ids)}
+        sql = f"SELECT json_group_array(json_array(trace, slot, length(data))) FROM {CHUNKS_BY_KEY}"
+        found = msgspec.json.decode(one_row(self.db, sql, as_list(self.keys.trace.many(ranks)), self.tenant)[0])
+        outline = sorted({(ranks[key], slot, key, size) for key, slot, size in found if key in ranks})
+        for batch in in_batches(outline, itemgetter(3), READ_BYTES):
+            joined, start = one_row(self.db, _CHUNK_DATA, as_list(row[1] for row in batch))[0], 0
+            for _, _, trace_id, size in batch:
+                yield trace_id, joined[start : start + size]
+                start += size
 
     def traces_with(self, key: Literal["message", "thread"], ids: Collection[str]) -> dict[str, dict[str, int]]:
         id_of_key = dict(zip(getattr(self.keys, key).many(ids), ids, strict=True))
@@ -114,9 +130,13 @@ class SqliteReader:
             "FROM chunks WHERE tenant = ? AND (arrived_ms, slot) > (?, ?) AND arrived_ms < ? "
             "ORDER BY arrived_ms, slot LIMIT ?)"
         )
-        place = map(int, (after or "0 0").split())
+        place = arrival_place(after)
         rows = sorted(msgspec.json.decode(one_row(self.db, sql, self.tenant, *place, before_ms, limit)[0]))
         return list(dict.fromkeys(row[2] for row in rows)), f"{rows[-1][0]} {rows[-1][1]}" if rows else after
+
+    def last_arrival(self) -> str:
+        last = "FROM chunks WHERE tenant = ? ORDER BY arrived_ms DESC, slot DESC LIMIT 1"
+        return one_row(self.db, f"SELECT (SELECT arrived_ms || ' ' || slot {last})", self.tenant)[0] or ""
 
     def purged(self) -> int:
         """The highest `seq` among the deletions that have been forgotten."""
@@ -155,6 +175,10 @@ class SqliteReader:
 
     def _rows(self, sql: str, *values: Any) -> list[Row]:
         return _decode_rows(one_row(self.db, sql, *values)[0])
+
+
+def tenants_in(db: apsw.Connection, tables: Iterable[str] = ("entries", "chunks", "notes")) -> set[str]:
+    return {name for table in tables for (name,) in db.execute(_TENANTS.format(table))} - {OWN_TENANT}
 
 
 def _parts(keys: Sequence[int], size: int) -> Iterator[Sequence[int]]:

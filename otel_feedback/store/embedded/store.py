@@ -14,8 +14,8 @@ from otel_feedback.concurrency import run_periodically
 from otel_feedback.errors import ConfigError
 from otel_feedback.model.spans import TraceChunk
 from otel_feedback.store.base import Table
-from otel_feedback.store.embedded import schema, space
-from otel_feedback.store.embedded.reader import SqliteReader
+from otel_feedback.store.embedded import backup, schema, space
+from otel_feedback.store.embedded.reader import SqliteReader, tenants_in
 from otel_feedback.store.embedded.transaction import SqliteTransaction, WriteState, compress_chunks
 from otel_feedback.store.embedded.upgrade import upgrade
 from otel_feedback.store.embedded.upkeep import Upkeep, empty_log
@@ -30,13 +30,6 @@ _TICK_S = 0.1
 _FLUSH_S = 1.0  # a few changes wait this long for company before the index takes them unasked
 _TURN_S = 5.0  # how long one tenant's indexing may keep the others' waiting
 
-_TENANTS = """
-WITH RECURSIVE tenants(name) AS (
-    SELECT min(tenant) FROM {0}
-    UNION ALL SELECT (SELECT min(tenant) FROM {0} WHERE tenant > name) FROM tenants WHERE name IS NOT NULL
-) SELECT name FROM tenants WHERE name IS NOT NULL
-"""
-
 
 class EmbeddedStore:
     settle_s = 0.0
@@ -50,6 +43,7 @@ class EmbeddedStore:
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 (folder / "lock").touch(mode=0o600)
                 fcntl.flock(opened.enter_context((folder / "lock").open()), fcntl.LOCK_EX | fcntl.LOCK_NB)
+                backup.refuse_unfinished_restore(folder)
                 db = opened.enter_context(closing(schema.open_for_writing(self._path)))
                 upgrade(db, self._path)
                 self._writer = Writer(WriteState(db, folder))
@@ -60,7 +54,7 @@ class EmbeddedStore:
             self._opened = opened.pop_all()
         self.secret = self._writer.state.secret
         self._idle: list[apsw.Connection] = []
-        self._unindexed: set[str] = {name for (name,) in db.execute(_TENANTS.format("entries"))}
+        self._unindexed = tenants_in(db, ["entries"])
         self._indexer: Indexer | None = None
         self._indexer_lock = threading.Lock()
         self._closing = threading.Event()
@@ -103,8 +97,7 @@ class EmbeddedStore:
 
     def tenants(self) -> list[str]:
         with self.read("") as reader:
-            found = (reader.db.execute(_TENANTS.format(table)) for table in ("entries", "chunks", "notes"))
-            return sorted({name for rows in found for (name,) in rows})
+            return sorted(tenants_in(reader.db))
 
     def size_bytes(self) -> int:
         size = 0

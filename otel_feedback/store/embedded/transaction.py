@@ -13,7 +13,8 @@ import zstandard
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.spans import TraceChunk
 from otel_feedback.model.times import NS_PER_MS
-from otel_feedback.store.base import Change
+from otel_feedback.store import restores
+from otel_feedback.store.base import OWN_TENANT, Change
 from otel_feedback.store.embedded.index.recent import RecentChanges
 from otel_feedback.store.embedded.lookup import LookupWriter, pack_keys, unpack_keys
 from otel_feedback.store.embedded.reader import CHUNKS_BY_KEY, OWN_NOTES, PURGED, Row, SqliteReader
@@ -40,6 +41,7 @@ class WriteState:
     def __init__(self, db: apsw.Connection, folder: Path) -> None:
         self.db, self.folder = db, folder
         self.secret: bytes = db.execute("SELECT value FROM meta WHERE name = 'secret'").get
+        self.least_seq = restores.last_jump(SqliteReader(db, self.secret, OWN_TENANT))
         self.entry_keys = LookupWriter(db, "entry_keys")
         self.chunk_keys = LookupWriter(db, "chunk_keys")
         self.needs_scrub = True  # a crash may have come between a deletion and its scrub
@@ -80,6 +82,7 @@ class SqliteTransaction(SqliteReader):
         entries = list(latest.values())
         sql = "SELECT (SELECT max(seq) FROM entries WHERE tenant = ?), (SELECT max(slot) FROM entries)"
         seq, last_slot = (found or 0 for found in one_row(self.db, sql, self.tenant))
+        seq = max(seq, self._state.least_seq)
         now_ms, seen, new_slots = time.time_ns() // NS_PER_MS, self._seen, count(last_slot + 1)
         olds = list(map(seen.get, latest))
         slots = [old.slot if old else next(new_slots) for old in olds]
