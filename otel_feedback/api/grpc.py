@@ -23,6 +23,7 @@ from otel_feedback.service.filters import read_filter
 from otel_feedback.service.privacy import deletes
 from otel_feedback.service.query import listing
 from otel_feedback.service.write import api_writes
+from otel_feedback.store import restores
 from otel_feedback.v1 import feedback_pb2 as pb
 
 _SERVICE = pb.DESCRIPTOR.services_by_name["FeedbackService"]
@@ -85,7 +86,9 @@ def _changes(
     conditions = read_filter(core, caller.tenant, plain(request.filters))
     if cursor is None:
         now = listing.delta(core, caller.tenant, (), requests.DeltaRequest()).delta_cursor
-        cursor = min(listing.read_cursor(request.after or now), int(now))
+        cursor = listing.read_cursor(request.after or now)
+        restores.check_cursor(core.store, caller.tenant, cursor)
+        cursor = min(cursor, int(now))
         return [pb.WatchFeedbackResponse(cursor=str(cursor))], True, cursor
     found, has_more, cursor = listing.changes(core, caller.tenant, conditions, cursor, _WATCHED_AT_ONCE)
     messages = [

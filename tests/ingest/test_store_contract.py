@@ -23,4 +23,4 @@ def test_spans_that_were_not_prepared_are_stored(core):
     [chunk], _ = split_traces(wire.traces(*wire.agent_run()), ())
     core.store.write("t", lambda tx: tx.add_spans([chunk]))
     with core.store.read("t") as reader:
-        assert dict(reader.spans([wire.TRACE])) == {wire.TRACE: chunk.data}
+        assert dict(reader.traces([wire.TRACE])) == {wire.TRACE: chunk.data}

@@ -10,7 +10,7 @@ from otel_feedback.model.requests import DeltaRequest, PageRequest
 from otel_feedback.model.responses import Deleted, Delta, DeltaState, Page, Pagination
 from otel_feedback.model.times import NS_PER_MS, iso_ms
 from otel_feedback.service.core import Core
-from otel_feedback.store import sql
+from otel_feedback.store import restores, sql
 from otel_feedback.store.base import Change, Reader, Table
 
 _KEYED_FIELDS = ("feedback_id", "trace_id", "message_id")
@@ -52,7 +52,9 @@ def delta(core: Core, tenant: str, conditions: Filter, request: DeltaRequest) ->
     if request.after is None:
         with core.store.read(tenant) as reader:
             return Delta([], DeltaState(request.limit, False), str(reader.head()))
-    found, has_more, cursor = changes(core, tenant, conditions, read_cursor(request.after), request.limit)
+    after = read_cursor(request.after)
+    restores.check_cursor(core.store, tenant, after)
+    found, has_more, cursor = changes(core, tenant, conditions, after, request.limit)
     return Delta(
         [change.entry.record() for change in found if change.entry.sent],
         DeltaState(request.limit, has_more),

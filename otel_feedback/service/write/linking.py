@@ -22,7 +22,7 @@ StoredTrace = Trace[StoredSpan]
 # Other writes wait while a transaction decodes, so it leaves larger traces to `deferred`.
 INLINE_TRACE_BYTES, INLINE_TRACE_SPANS, INLINE_TOTAL_BYTES = 256 * 1024, 200, 32 * MIB
 
-_TRACES_AT_ONCE = 1024
+_MOST_RESOURCES = 1024
 _AMBIGUOUS = Derived({}, link="ambiguous")
 _TARGET_FIELDS = ("trace_id", "span_id")
 
@@ -35,7 +35,7 @@ class Linked(NamedTuple):
 
 def stored_traces(reader: Reader, conventions: Conventions, ids: Collection[str]) -> Iterator[tuple[str, StoredTrace]]:
     """Those that are stored, decoded one at a time."""
-    return _decoded(_stored(reader, ids), conventions)
+    return _decoded(reader.traces(ids), conventions)
 
 
 def link(
@@ -94,17 +94,11 @@ def _traces_of(reader: Reader, markers: Markers, linked: Linked) -> Iterator[tup
             linked.orphaned[entry.id] = deleted_at
 
 
-def _stored(reader: Reader, ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
-    ordered = list(ids)
-    for start in range(0, len(ordered), _TRACES_AT_ONCE):
-        yield from reader.spans(ordered[start : start + _TRACES_AT_ONCE]).items()
-
-
 def _small(reader: Reader, ids: Collection[str], large: set[str]) -> Iterator[tuple[str, bytes]]:
     """The stored traces that are quick to decode. The ids of the others are added to `large`."""
     sizes, budget = reader.trace_sizes(ids) if ids else {}, INLINE_TOTAL_BYTES
     large.update(key for key, size in sizes.items() if size > INLINE_TRACE_BYTES)
-    for trace_id, data in _stored(reader, sizes.keys() - large):
+    for trace_id, data in reader.traces(sizes.keys() - large):
         if budget < 0 or data.count(bytes.fromhex(trace_id)) > INLINE_TRACE_SPANS:  # each span holds its trace's id
             large.add(trace_id)
         else:
@@ -116,7 +110,7 @@ def _decoded(traces: Iterator[tuple[str, bytes]], conventions: Conventions) -> I
     resources: dict[bytes, Mapping[str, Any]] = {}
     read: ReadResources = {}
     for trace_id, data in traces:
-        if len(resources) > _TRACES_AT_ONCE:
+        if len(resources) > _MOST_RESOURCES:
             resources, read = {}, {}
         yield trace_id, Trace(load_spans(data, resources), conventions, read)
 

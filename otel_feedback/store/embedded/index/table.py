@@ -1,6 +1,6 @@
 """The index as the table that queries are built on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
 import duckdb
