@@ -9,12 +9,15 @@ receivers:
     protocols:
       grpc:
         endpoint: ${env:COLLECTOR_GRPC_ENDPOINT:-127.0.0.1:4317}
+        max_recv_msg_size_mib: 128  # the default, 4, refuses an SDK's ordinary batch of long prompts for good
       http:
         endpoint: ${env:COLLECTOR_HTTP_ENDPOINT:-127.0.0.1:4318}
+        max_request_body_size: 134217728  # 128 MiB
   otlp/rated:
     protocols:
       grpc:
         endpoint: ${env:COLLECTOR_RATED_ENDPOINT:-127.0.0.1:24317}
+        max_recv_msg_size_mib: 128
 
 processors:
   tail_sampling:
@@ -35,7 +38,7 @@ processors:
       - >-
         not IsMatch(
           Concat([log.event_name, log.attributes["otel.event.name"], log.attributes["event.name"]], " "),
-          "gen_ai\\.evaluation\\.result|feedback\\.deleted"
+          "gen_ai\\.(evaluation\\.result|(system|user|assistant|tool)\\.message|choice|client\\.inference\\.operation\\.details|content\\.(prompt|completion))|feedback\\.deleted"
         )
   # Feedback reaches the backend once, by way of otel-feedback and with its context.
   filter/other_logs:
@@ -50,6 +53,8 @@ processors:
 exporters:
   otlp_http/backend:
     endpoint: ${env:BACKEND_ENDPOINT}
+    sending_queue:
+      batch: {sizer: bytes, min_size: 1, max_size: 20000000}  # lower it if your backend takes less
 
   # With no queue here, otel-feedback hears the backend's own answer, and does the retrying from its store.
   otlp_http/rated:
@@ -67,7 +72,11 @@ exporters:
     compression: gzip
     timeout: 30s
     retry_on_failure: {initial_interval: 1s, max_interval: 10s, max_elapsed_time: 0}
-    sending_queue: {storage: file_storage, queue_size: 100000, num_consumers: 4}
+    sending_queue:
+      storage: file_storage
+      queue_size: 100000
+      num_consumers: 4
+      batch: {sizer: bytes, min_size: 1, max_size: 33554432}
 
 extensions:
   file_storage:
@@ -86,6 +95,9 @@ service:
     logs/backend:
       receivers: [otlp]
       processors: [filter/other_logs]
+      exporters: [otlp_http/backend]
+    metrics/backend:
+      receivers: [otlp]
       exporters: [otlp_http/backend]
     traces/feedback:
       receivers: [otlp]

@@ -11,7 +11,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from otel_feedback.api.query_string import parse_query
-from otel_feedback.edge.access import Caller, Scope
+from otel_feedback.edge.access import Caller, Needed, Scope, scopes_of
 from otel_feedback.edge.context import Edge, reportable
 from otel_feedback.edge.gate import Gate
 from otel_feedback.edge.http import authorize, error_headers, read_body
@@ -61,7 +61,7 @@ class Operation:
 
     method: str
     path: str  # below PREFIX, in Starlette's syntax
-    scope: Scope | None
+    scope: Needed
     summary: str
     handle: Callable[[Call], Any]
     response: Any  # the type of the answer, or a tuple of the types that it may have
@@ -69,13 +69,18 @@ class Operation:
     query: Mapping[str, Any] = field(default_factory=dict)  # the parameters' types; others are refused
     media_types: tuple[str, ...] = ("application/json",)  # of the answer
 
+    @property
+    def scopes(self) -> tuple[Scope, ...]:
+        """Any one of them opens it."""
+        return scopes_of(self.scope)
+
     def route(self, edge: Edge) -> Route:
         async def serve(request: Request) -> Response:
             try:
                 caller = authorize(edge, request, self.scope)
                 with edge.gate.admit() as admission:
                     body = await read_body(request, admission) if self.body else b""
-                    writes = self.scope not in ("read", None)
+                    writes = any(scope != "read" for scope in self.scopes)
                     answer = await edge.gate.run(self._answer, edge.core, caller, request, body, writes=writes)
                 return _Download(edge.gate, answer) if isinstance(answer, StreamingResponse) else answer
             except Exception as error:

@@ -2,19 +2,28 @@
 
 import hashlib
 import ipaddress
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from typing import Annotated, Literal, NamedTuple, get_args
 from urllib.parse import urlsplit
 
 import msgspec
 
-from otel_feedback.errors import Forbidden, Unauthenticated
+from otel_feedback.errors import Forbidden, InvalidInput, Unauthenticated
+from otel_feedback.model.limits import MAX_ID_CHARS
+from otel_feedback.service.activity import RefusalLog
 
 Scope = Literal["write", "read", "review", "delete"]
+Needed = Scope | tuple[Scope, ...] | None
+"""A scope, or several of which any one will do. None asks only for a known caller."""
+Headers = Callable[[str], Sequence[str]]
+"""Gives a request's values for a header's name in lower case."""
+
 DEFAULT_TENANT = "default"
 
 Name = Annotated[str, msgspec.Meta(pattern=r"^[\w.@-]{1,128}\Z")]
 Secret = Annotated[str, msgspec.Meta(pattern=r"^[!-~]+\Z")]
+_USER_HEADER = re.compile(r"(?!(authorization|cookie)\Z)[\w-]+", re.ASCII | re.IGNORECASE)
 
 
 class Key(msgspec.Struct, forbid_unknown_fields=True):
@@ -22,6 +31,11 @@ class Key(msgspec.Struct, forbid_unknown_fields=True):
     key: Secret
     scopes: Annotated[list[Scope], msgspec.Meta(min_length=1)]
     tenant: Name = DEFAULT_TENANT
+    user_header: str | None = None  # where a proxy that holds this key names the person signed in
+
+    def __post_init__(self) -> None:
+        if self.user_header is not None and not _USER_HEADER.fullmatch(self.user_header):
+            raise InvalidInput("user_header must name a header that holds no key, such as X-Forwarded-User")
 
     def __repr__(self) -> str:
         return f"Key({self.name!r})"
@@ -30,7 +44,7 @@ class Key(msgspec.Struct, forbid_unknown_fields=True):
 class Caller(NamedTuple):
     tenant: str
     scopes: frozenset[Scope]
-    name: str | None = None  # of the key
+    name: str | None = None  # of the key, or of the person that its `user_header` names
 
 
 _LOCAL_CALLER = Caller(DEFAULT_TENANT, frozenset(get_args(Scope)))
@@ -39,33 +53,57 @@ _LOCAL_CALLER = Caller(DEFAULT_TENANT, frozenset(get_args(Scope)))
 class Access:
     def __init__(self, keys: Sequence[Key] = (), metrics_key: str | None = None) -> None:
         # Looked up by digest, so that the time taken says nothing about a key's first characters.
-        self._callers = {_digest(key.key): Caller(key.tenant, frozenset(key.scopes), key.name) for key in keys}
+        self._keys = {_digest(key.key): key for key in keys}
         self._metrics_key = metrics_key and _digest(metrics_key)
-        self.denied = 0
         self.has_keys = bool(keys)
         self.tenants = sorted({key.tenant for key in keys}) or [DEFAULT_TENANT]
+        self.denied = 0
+        self._log = RefusalLog()
 
-    def authorize(
-        self,
-        scope: Scope | None,
-        authorization: str | None,
-        host: str | None = None,
-        origin: str | None = None,
-    ) -> Caller:
-        """Takes the request's headers. A scope of None asks only for a known caller."""
-        if not self.has_keys:
-            _check_local(host, origin)
-            return _LOCAL_CALLER
-        caller = self._callers.get(_presented(authorization))
-        if caller is None:
+    def replace(self, other: "Access") -> None:
+        """Take the other's keys, as on a reload. Like `authorize`, it is for the event loop's thread."""
+        self._keys, self._metrics_key = other._keys, other._metrics_key
+        self.has_keys, self.tenants = other.has_keys, other.tenants
+
+    def authorize(self, needed: Needed, headers: Headers) -> Caller:
+        try:
+            return self._identify(needed, headers)
+        except (Unauthenticated, Forbidden) as error:
             self.denied += 1
+            self._log.add(f"a request: {error}")
+            raise
+
+    def _identify(self, needed: Needed, headers: Headers) -> Caller:
+        def first(name: str) -> str | None:
+            return next(iter(headers(name)), None)
+
+        if not self.has_keys:
+            _check_local(first("host"), first("origin"))
+            return _LOCAL_CALLER
+        key = self._keys.get(_presented(first("authorization")))
+        if key is None:
             raise Unauthenticated("send a known key as 'Authorization: Bearer <key>'")
-        if scope and scope not in caller.scopes:
-            raise Forbidden(f"this key lacks the {scope} scope")
-        return caller
+        scopes, enough = frozenset(key.scopes), scopes_of(needed)
+        if enough and scopes.isdisjoint(enough):
+            raise Forbidden(f"this key lacks the {' or '.join(enough)} scope")
+        return Caller(key.tenant, scopes, _user(key.user_header, headers) if key.user_header else key.name)
 
     def is_metrics_key(self, authorization: str | None) -> bool:
         return _presented(authorization) == self._metrics_key
+
+
+def scopes_of(needed: Needed) -> tuple[Scope, ...]:
+    return (needed,) if isinstance(needed, str) else needed or ()
+
+
+def _user(header: str, headers: Headers) -> str:
+    """Of two values, one may be the caller's own, which a proxy has added to and not replaced."""
+    names = [name.strip() for name in headers(header.lower())]
+    if len(names) != 1 or not 0 < len(names[0]) <= MAX_ID_CHARS:
+        raise Forbidden(
+            f"this key needs one {header} header that names the person, in at most {MAX_ID_CHARS} characters"
+        )
+    return names[0]
 
 
 def is_loopback(host: str | None) -> bool:

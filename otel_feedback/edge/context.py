@@ -1,6 +1,8 @@
 """What an edge is handed, and how it treats an error that nobody foresaw."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from otel_feedback.concurrency import describe
@@ -17,6 +19,17 @@ class Edge:
     core: Core
     access: Access
     gate: Gate = field(default_factory=Gate)
+
+    @contextmanager
+    def counting_refusal(self, tenant: str, kind: str | None) -> Iterator[None]:
+        """Count and log an error that refuses a whole export request. Calls to the API have no kind."""
+        try:
+            yield
+        except Exception as error:
+            if kind:
+                reason = str(error).partition(":")[0] if isinstance(error, FeedbackError) else "internal error"
+                self.core.activity.refuse(tenant, kind, f"a whole request: {reason}")
+            raise
 
 
 def reportable(error: Exception, unforeseen: type[FeedbackError] = FeedbackError) -> FeedbackError:

@@ -7,21 +7,31 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from otel_feedback.errors import Unavailable
-from otel_feedback.model.limits import MAX_DOWNLOADS, MAX_REQUEST_BYTES, MIB
+from otel_feedback.errors import TooLarge, Unavailable
+from otel_feedback.model.limits import MAX_DOWNLOADS, MAX_OTLP_BYTES, MAX_REQUEST_BYTES, MIB
 
 T = TypeVar("T")
 
 RETRY_AFTER_S = 1  # stock OTel exporters give up at once when asked to wait longer than their deadline
-_CAPACITY_BYTES = 3 * MAX_REQUEST_BYTES
-_SMALL_BYTES, _RESERVE_BYTES = 256 * 1024, 16 * MIB  # only small requests, such as votes, may use the reserve
+_SMALL_BYTES, _RESERVE_BYTES = 256 * 1024, 32 * MIB  # only small requests, such as votes, may use the reserve
 _BYTES_A_REQUEST = 32 * 1024  # what even an empty request is counted as
+
+
+def too_large(max_bytes: int) -> TooLarge:
+    return TooLarge(f"a request may be at most {max_bytes / MIB:g} MiB, also after inflating")
+
+
+def _cost(size_bytes: int) -> int:
+    """A request's body, and what is made from it. A larger one than the API takes is worked on in slices."""
+    return size_bytes + min(size_bytes, MAX_REQUEST_BYTES)
 
 
 class Gate:
     """Reads and writes have their own threads, so that slow queries never hold up a vote."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_request_bytes: int = MAX_OTLP_BYTES) -> None:
+        self.max_request_bytes = max_request_bytes
+        self._capacity_bytes = _cost(max(max_request_bytes, MAX_OTLP_BYTES)) + MAX_REQUEST_BYTES
         self._writers = ThreadPoolExecutor(128, "write")  # so many can share a commit
         self._readers = ThreadPoolExecutor(32, "read")
         self._lock = threading.Lock()
@@ -43,7 +53,7 @@ class Gate:
 
     def adjust(self, size_bytes: int, is_small: bool = False) -> None:
         with self._lock:
-            if size_bytes > 0 and self._held_bytes + size_bytes > _CAPACITY_BYTES + is_small * _RESERVE_BYTES:
+            if size_bytes > 0 and self._held_bytes + size_bytes > self._capacity_bytes + is_small * _RESERVE_BYTES:
                 self.turned_away += 1
                 raise Unavailable("the server is busy; try again shortly")
             self._held_bytes += size_bytes
@@ -67,11 +77,11 @@ class Admission:
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
-        self._gate.adjust(-self._size_bytes)
+        self._gate.adjust(-_cost(self._size_bytes))
         if failure:
             self._gate.note_failure(self._asked_bytes)
 
     def grow(self, size_bytes: int) -> None:
         self._asked_bytes = self._size_bytes + size_bytes
-        self._gate.adjust(size_bytes, self._asked_bytes <= _SMALL_BYTES)
+        self._gate.adjust(_cost(self._asked_bytes) - _cost(self._size_bytes), self._asked_bytes <= _SMALL_BYTES)
         self._size_bytes += size_bytes

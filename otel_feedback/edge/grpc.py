@@ -28,21 +28,28 @@ _CODES = {
 
 
 async def run_call(
-    edge: Edge, context: CallContext, scope: Scope, work: Callable[[Caller], T], size_bytes: int = 0
+    edge: Edge,
+    context: CallContext,
+    scope: Scope,
+    work: Callable[[Caller], T],
+    size_bytes: int = 0,
+    kind: str | None = None,
 ) -> T:
     """Authorize, admit and run `work` on a thread; on any error, end the call with its status."""
     try:
-        caller = edge.access.authorize(scope, authorization_of(context))
-        with edge.gate.admit() as admission:
+        caller = authorize(edge, context, scope)
+        with edge.counting_refusal(caller.tenant, kind), edge.gate.admit() as admission:
             admission.grow(size_bytes)
             return await edge.gate.run(work, caller, writes=scope != "read")
     except Exception as error:
         await abort(context, reportable(error, Unavailable))
 
 
-def authorization_of(context: CallContext) -> str | None:
-    value = next((v for key, v in context.invocation_metadata() or () if key == "authorization"), None)
-    return value if isinstance(value, str) else None
+def authorize(edge: Edge, context: CallContext, scope: Scope | None) -> Caller:
+    metadata = context.invocation_metadata() or ()
+    return edge.access.authorize(
+        scope, lambda name: [value for key, value in metadata if key == name and isinstance(value, str)]
+    )
 
 
 def status_code(error: FeedbackError) -> grpc.StatusCode:

@@ -5,6 +5,7 @@ MIB = 1024 * 1024
 MAX_REQUEST_BYTES = 32 * MIB  # to the API: as sent, and again after inflating
 MAX_OTLP_BYTES = 128 * MIB  # the same for OTLP, unless the config says otherwise
 MAX_REPEATED_BYTES = 128 * MIB  # each trace gets its own copy of its resources and scopes: those of one slice
+MAX_ITEM_BYTES = 32 * MIB  # one span or log record, with its resource and scope
 MAX_ITEM_VALUES = 500_000  # attributes, events, links and members of lists in one span or log record
 MAX_REQUEST_ITEMS = 200_000  # log records or spans in one OTLP request
 MAX_REQUEST_CONTAINERS = 2_000_000  # opening brackets, and commas, in one JSON request: each costs memory

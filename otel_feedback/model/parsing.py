@@ -49,14 +49,14 @@ def decode_json(body: bytes, kind: Any = Any) -> Any:
         raise InvalidInput(f"the body is not valid JSON: {error}", "body") from None
 
 
-def decode_mending(body: bytes, kind: Any = Any) -> Any:
+def decode_mending(body: bytes | msgspec.Raw, kind: Any = Any) -> Any:
     """As msgspec decodes JSON, but past a byte order mark, and with U+FFFD for each half character."""
     try:
         return msgspec.json.decode(body, type=kind)
     except msgspec.ValidationError:
         raise
     except (msgspec.DecodeError, UnicodeError):
-        body = _SURROGATE_ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], body)
+        body = _SURROGATE_ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], bytes(body))
         return msgspec.json.decode(mend_utf8(body).removeprefix(codecs.BOM_UTF8), type=kind)
 
 

@@ -4,10 +4,12 @@
 """
 
 import base64
-import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
+import msgspec
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope
 from opentelemetry.proto.logs.v1 import logs_pb2
@@ -16,57 +18,82 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.ids import normal_span_id, normal_trace_id
-from otel_feedback.model.parsing import check_json_size
-from otel_feedback.otlp.request import Refusals, Signal
-from otel_feedback.otlp.views import ExportRequest
+from otel_feedback.model.parsing import check_json_size, decode_mending
+from otel_feedback.otlp.request import Placed, Refusals, Signal, check_count, check_size, check_values, join_slices
+from otel_feedback.otlp.views import ResourceItems, ScopeItems
 
 _Convert = Callable[[Any], Any]
+_Object = dict[str, msgspec.Raw]  # its values stay in the body, unread
 _BAD_JSON = (TypeError, ValueError, AttributeError, OverflowError, RecursionError)
 _OUTLINES: dict[Signal, tuple[str, str, str, Any]] = {
     "logs": ("resourceLogs", "scopeLogs", "logRecords", logs_pb2.LogRecord),
     "traces": ("resourceSpans", "scopeSpans", "spans", trace_pb2.Span),
 }
+_BARE_NUMBER = re.compile(rb'("doubleValue"\s*:\s*)(NaN|-?Infinity)')  # as Python's `json` writes them
 _CONVERTERS: dict[str, _Convert] = {}
 
 
-def json_to_protobuf(signal: Signal, body: bytes) -> tuple[bytes, Refusals]:
-    """A serialized export request, and the items that could not be read."""
+def json_slices(signal: Signal, body: bytes, refusals: Refusals) -> Iterator[bytes]:
+    """The request as serialized ones of a few MiB. Its items are read only as their slice is asked for."""
     check_json_size(body)
-    resources_key, scopes_key, items_key, item_type = _OUTLINES[signal]
-    request, refusals = ExportRequest(), Refusals()
     try:
-        # The standard parser lets a lone surrogate through, so that it costs only its own item.
-        for resource in _objects(json.loads(body), resources_key):
-            scopes = request.resources.add(
-                resource=_serialize(Resource, resource.get("resource")),
-                schema_url=(resource.get("schemaUrl") or "").encode(),
-            ).scopes
-            for scope in _objects(resource, scopes_key):
-                items = scopes.add(
-                    scope=_serialize(InstrumentationScope, scope.get("scope")),
-                    schema_url=(scope.get("schemaUrl") or "").encode(),
-                ).items
-                for item in _objects(scope, items_key):
-                    try:
-                        items.append(_serialize(item_type, item))
-                    except InvalidInput as error:
-                        refusals.add(error)
-                    except UnicodeError:
-                        refusals.add("text holds a lone surrogate, which is not Unicode")
-                    except _BAD_JSON:
-                        refusals.add(f"an item of {items_key} has a field of the wrong type")
-    except json.JSONDecodeError as error:
+        scopes = list(_read_scopes(signal, decode_mending(_BARE_NUMBER.sub(rb'\1"\2"', body), _Object)))
+    except msgspec.ValidationError:
+        raise InvalidInput("the body is JSON, but not an OTLP export request") from None
+    except (msgspec.DecodeError, UnicodeError) as error:
         raise InvalidInput(f"the body is not valid JSON: {error}") from None
     except _BAD_JSON:
         raise InvalidInput("the body is JSON, but not an OTLP export request") from None
-    return request.SerializeToString(), refusals
+    check_count(len(items) for _, _, items in scopes)
+    return join_slices(_read_items(signal, scopes, refusals))
 
 
-def _objects(parent: Any, key: str) -> list[Any]:
-    children = parent.get(key) or []
-    if not isinstance(children, list):
-        raise TypeError(key)
-    return children
+def _read_scopes(signal: Signal, request: _Object) -> Iterator[tuple[bytes, bytes, list[msgspec.Raw]]]:
+    resources_key, scopes_key, items_key, _ = _OUTLINES[signal]
+    if request and not request.keys() & _spellings(resources_key):
+        raise InvalidInput(f"the body has no {resources_key}, so it is not an OTLP export request for {signal}")
+    for resource in _member(request, resources_key, list[_Object] | None) or ():
+        resource_head = _head(ResourceItems, "resource", Resource, resource)
+        for scope in _member(resource, scopes_key, list[_Object] | None) or ():
+            items = _member(scope, items_key, list[msgspec.Raw] | None) or []
+            yield resource_head, _head(ScopeItems, "scope", InstrumentationScope, scope), items
+
+
+def _head(outline: Any, key: str, message_type: Any, group: _Object) -> bytes:
+    schema_url = (_member(group, "schemaUrl") or "").encode()
+    head = outline(schema_url=schema_url, **{key: _serialize(message_type, _member(group, key))})
+    return bytes(head.SerializeToString())
+
+
+def _member(parent: _Object, key: str, kind: Any = Any) -> Any:
+    raw = next((parent[spelling] for spelling in _spellings(key) if spelling in parent), None)
+    return None if raw is None else decode_mending(raw, kind)
+
+
+@cache
+def _spellings(key: str) -> tuple[str, str]:
+    """OTLP's own, and the field's name in protobuf, which its parsers take too."""
+    return key, re.sub("([A-Z])", r"_\1", key).lower()
+
+
+def _read_items(
+    signal: Signal, scopes: list[tuple[bytes, bytes, list[msgspec.Raw]]], refusals: Refusals
+) -> Iterator[Placed]:
+    *_, items_key, item_type = _OUTLINES[signal]
+    for resource, scope, items in scopes:
+        for item in items:
+            try:
+                check_size(len(resource) + len(scope) + len(item))
+                serialized = _serialize(item_type, decode_mending(item))
+                check_values(serialized, item_type)
+            except InvalidInput as error:
+                refusals.add(error)
+            except (UnicodeError, msgspec.DecodeError):
+                refusals.add(f"an item of {items_key} has text that is not UTF-8, or a number out of range")
+            except _BAD_JSON:
+                refusals.add(f"an item of {items_key} has a field of the wrong type")
+            else:
+                yield resource, scope, serialized
 
 
 def _serialize(message_type: Any, fields: Any) -> bytes:
@@ -101,7 +128,8 @@ def _field_converter(field: FieldDescriptor) -> _Convert:
     if field.message_type:
         return _converter(field.message_type)
     if field.type == FieldDescriptor.TYPE_BYTES:
-        return _hex_id if field.name.endswith("_id") else base64.b64decode
+        normal = normal_trace_id if field.name == "trace_id" else normal_span_id
+        return (lambda text: _hex_id(normal(text))) if field.name.endswith("_id") else base64.b64decode
     if field.type == FieldDescriptor.TYPE_DOUBLE:
         return float
     if field.cpp_type in (
@@ -123,7 +151,7 @@ def _integer(value: Any) -> Any:
 
 def _hex_id(text: str) -> bytes:
     try:
-        return bytes.fromhex(normal_span_id(normal_trace_id(text)))
+        return bytes.fromhex(text)
     except ValueError:
         raise InvalidInput("a traceId or spanId is not hex; other ids go in feedback.trace_id") from None
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from itertools import count, groupby, islice
 from typing import Any, Literal
@@ -12,7 +13,7 @@ from opentelemetry.proto.logs.v1 import logs_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from otel_feedback.errors import InvalidInput, TooLarge
-from otel_feedback.model.limits import MAX_ITEM_VALUES, MAX_REQUEST_ITEMS, MIB
+from otel_feedback.model.limits import MAX_ITEM_BYTES, MAX_ITEM_VALUES, MAX_REQUEST_ITEMS, MIB
 from otel_feedback.otlp.views import ExportRequest
 
 Signal = Literal["logs", "traces"]
@@ -68,6 +69,19 @@ def check_count(items_by_resource: Iterable[int]) -> None:
         raise TooLarge(_TOO_MANY)
 
 
+def check_size(item_bytes: int) -> None:
+    if item_bytes > MAX_ITEM_BYTES:
+        raise InvalidInput(f"a span or log record may be at most {MAX_ITEM_BYTES // MIB} MiB")
+
+
+def check_values(message: bytes | memoryview, message_type: Any) -> None:
+    """Before parsing: an empty event is two bytes as sent, and fifty times that once parsed."""
+    if len(message) > _ROOMY_BYTES:
+        with suppress(DecodeError):  # the parser will stop there too, and refuse it
+            if next(islice(_values(memoryview(message), message_type.DESCRIPTOR), MAX_ITEM_VALUES, None), False):
+                raise InvalidInput(_CROWDED)
+
+
 def slices(signal: Signal, body: bytes, refusals: Refusals) -> Iterable[bytes]:
     """The request as requests of a few MiB that are safe to parse, so that it is never held several times over.
 
@@ -119,7 +133,8 @@ def _place_items(signal: Signal, body: memoryview, refusals: Refusals) -> Iterat
                 raise TooLarge(_TOO_MANY)
             if tag == member_tag:
                 members.append(message[content:end])
-                check_count([len(members)])
+                if len(members) > MAX_REQUEST_ITEMS:
+                    raise TooLarge(_TOO_MANY)
             else:
                 head += message[start:end]
         return bytes(head), members
@@ -127,23 +142,17 @@ def _place_items(signal: Signal, body: memoryview, refusals: Refusals) -> Iterat
     resource_type, scope_type, item_type = _LEVELS[signal]
     for group in divide(body, RESOURCES)[1]:
         resource, scopes = divide(group, MEMBERS)
-        crowded_resource = _is_crowded(resource, resource_type)
+        check_values(resource, resource_type)
         for scope, items in (divide(members, MEMBERS) for members in scopes):
-            crowded_head = crowded_resource or _is_crowded(scope, scope_type)
+            check_values(scope, scope_type)
             for item in items:
-                if crowded_head or _is_crowded(item, item_type):
-                    refusals.add(_CROWDED)
+                try:
+                    check_size(len(resource) + len(scope) + len(item))
+                    check_values(item, item_type)
+                except InvalidInput as error:
+                    refusals.add(error)
                 else:
                     yield resource, scope, item
-
-
-def _is_crowded(message: bytes | memoryview, message_type: Any) -> bool:
-    if len(message) <= _ROOMY_BYTES:
-        return False
-    try:
-        return next(islice(_values(memoryview(message), message_type.DESCRIPTOR), MAX_ITEM_VALUES, None), False)
-    except DecodeError:
-        return False  # the parser will stop there too, and refuse it
 
 
 def _values(message: memoryview, descriptor: Descriptor) -> Iterator[bool]:

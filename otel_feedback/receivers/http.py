@@ -1,6 +1,6 @@
 """OTLP/HTTP."""
 
-from typing import Any, get_args
+from typing import Any
 
 from google.protobuf.json_format import MessageToJson
 from starlette.requests import Request
@@ -11,27 +11,25 @@ from otel_feedback.edge.context import Edge, reportable
 from otel_feedback.edge.grpc import status_message
 from otel_feedback.edge.http import authorize, error_headers, read_body
 from otel_feedback.errors import Unavailable, UnsupportedMedia
-from otel_feedback.otlp.request import Signal
-from otel_feedback.receivers.export import counting_refusal, export
+from otel_feedback.receivers.export import RECEIVERS, Received, export
 
 _JSON, _PROTOBUF = "application/json", "application/x-protobuf"
 
 
 def otlp_routes(edge: Edge) -> list[Route]:
-    return [_route(edge, signal) for signal in get_args(Signal)]
+    return [_route(edge, signal) for signal in RECEIVERS]
 
 
-def _route(edge: Edge, signal: Signal) -> Route:
+def _route(edge: Edge, signal: Received) -> Route:
     async def receive(request: Request) -> Response:
         media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         is_json = media_type != _PROTOBUF
         try:
             tenant = authorize(edge, request, "write").tenant
-            with edge.gate.admit() as admission:
-                with counting_refusal(edge.core, tenant, signal):
-                    if media_type not in (_JSON, _PROTOBUF):
-                        raise UnsupportedMedia(f"the content type must be {_PROTOBUF} or {_JSON}")
-                    body = await read_body(request, admission)
+            with edge.counting_refusal(tenant, RECEIVERS[signal].kind), edge.gate.admit() as admission:
+                if media_type not in (_JSON, _PROTOBUF):
+                    raise UnsupportedMedia(f"the content type must be {_PROTOBUF} or {_JSON}")
+                body = await read_body(request, admission, edge.gate.max_request_bytes)
                 reply = await edge.gate.run(export, edge.core, tenant, signal, body, is_json, writes=True)
             return _respond(reply, is_json)
         except Exception as caught:

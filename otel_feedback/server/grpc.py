@@ -1,7 +1,6 @@
 """The gRPC port."""
 
 import asyncio
-from pathlib import Path
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -11,12 +10,11 @@ from otel_feedback.api.grpc import add_feedback_service
 from otel_feedback.edge.context import Edge
 from otel_feedback.edge.grpc_intake import Intake
 from otel_feedback.errors import ConfigError
-from otel_feedback.model.limits import MAX_REQUEST_BYTES, MAX_STALL_S, MIB
-from otel_feedback.receivers.grpc import add_otlp_services
-from otel_feedback.server.config import Tls
+from otel_feedback.model.limits import MAX_STALL_S, MIB
+from otel_feedback.receivers.grpc import KIND_OF_METHOD, add_otlp_services
+from otel_feedback.server.tls import Credentials
 
 _OPTIONS = [
-    ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
     ("grpc.so_reuseport", 0),  # or a second server would silently take half the calls
     ("grpc.http2.bdp_probe", 0),  # it would widen the window until calls that wait their turn are buffered whole
     ("grpc.http2.max_frame_size", MIB),
@@ -27,8 +25,9 @@ _OPTIONS = [
 
 
 class GrpcServer:
-    def __init__(self, edge: Edge, address: str, tls: Tls | None) -> None:
-        self._server = grpc.aio.server(options=_OPTIONS, interceptors=[Intake(edge)])
+    def __init__(self, edge: Edge, address: str, tls: Credentials | None) -> None:
+        options = [*_OPTIONS, ("grpc.max_receive_message_length", edge.gate.max_request_bytes)]
+        self._server = grpc.aio.server(options=options, interceptors=[Intake(edge, KIND_OF_METHOD)])
         self._stopping = asyncio.Event()
         self._services = add_otlp_services(self._server, edge)
         self._services.append(add_feedback_service(self._server, edge, self._stopping))
@@ -39,8 +38,7 @@ class GrpcServer:
         )
         try:
             if tls:
-                pair = Path(tls.key_file).read_bytes(), Path(tls.cert_file).read_bytes()
-                self.port = self._server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
+                self.port = self._server.add_secure_port(address, tls.for_grpc())
             else:
                 self.port = self._server.add_insecure_port(address)
         except RuntimeError:

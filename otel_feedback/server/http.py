@@ -21,9 +21,9 @@ from otel_feedback.browser.routes import browser_routes
 from otel_feedback.edge.context import Edge
 from otel_feedback.errors import ConfigError
 from otel_feedback.receivers.http import otlp_routes
-from otel_feedback.server.config import Tls
 from otel_feedback.server.connections import BoundedProtocol
 from otel_feedback.server.metrics import metrics_route
+from otel_feedback.server.tls import Credentials
 from otel_feedback.web.operations import OPERATIONS as PAGE_OPERATIONS
 from otel_feedback.web.routes import page_routes
 
@@ -66,7 +66,7 @@ def listen(host: str, port: int, flag: str) -> socket.socket:
 
 
 class HttpServer(uvicorn.Server):
-    def __init__(self, app: ASGIApp, tls: Tls | None) -> None:
+    def __init__(self, app: ASGIApp, tls: Credentials | None) -> None:
         config = uvicorn.Config(
             app,
             lifespan="off",
@@ -78,13 +78,9 @@ class HttpServer(uvicorn.Server):
             server_header=False,
             timeout_keep_alive=120,  # longer than clients keep idle connections, so that they close first
             timeout_graceful_shutdown=GRACE_S,
-            ssl_certfile=tls.cert_file if tls else None,
-            ssl_keyfile=tls.key_file if tls else None,
         )
-        try:
-            config.load()
-        except OSError as error:
-            raise ConfigError(f"cannot use tls.cert_file and tls.key_file: {error}") from None
+        config.load()
+        config.ssl = tls.for_http() if tls else None
         super().__init__(config)
 
     async def on_tick(self, counter: int) -> bool:

@@ -17,14 +17,19 @@ from otel_feedback.browser.keys import Keyring
 from otel_feedback.browser.routes import browser_routes
 from otel_feedback.edge.access import Access, is_loopback
 from otel_feedback.edge.context import Edge
+from otel_feedback.edge.gate import Gate
 from otel_feedback.errors import ConfigError
-from otel_feedback.server.config import Config
+from otel_feedback.model.limits import MIB
+from otel_feedback.server.config import Config, load_config
 from otel_feedback.server.grpc import GrpcServer
 from otel_feedback.server.health import Readiness
 from otel_feedback.server.housekeeping import housekeeping
 from otel_feedback.server.http import GRACE_S, HttpServer, http_app, json_app, listen
 from otel_feedback.server.summary import print_summary
+from otel_feedback.server.tls import Credentials, read_certificate
 from otel_feedback.store.opening import open_store
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -34,6 +39,7 @@ class Settings:
     host: str
     grpc_port: int
     http_port: int
+    config_file: Path | None = None
 
 
 def check(settings: Settings, config: Config) -> None:
@@ -43,14 +49,14 @@ def check(settings: Settings, config: Config) -> None:
 
 
 def serve(settings: Settings, config: Config) -> None:
-    """Run until SIGINT or SIGTERM, then finish what was accepted."""
+    """Run until SIGINT or SIGTERM, then finish what was accepted. SIGHUP reloads keys and certificates."""
     check(settings, config)
     access = Access(config.auth.keys, config.auth.metrics_key)
     _prepare_process()
     with ExitStack() as running:
         store = open_store(settings.store_url, settings.data)
         running.callback(store.close)
-        edge = Edge(config.open_core(store), access)
+        edge = Edge(config.open_core(store), access, Gate(config.max_request_mib * MIB))
         if config.exporters:
             from otel_feedback.exporters.engine.delivery import exporting
 
@@ -61,6 +67,7 @@ def serve(settings: Settings, config: Config) -> None:
 
 
 def _prepare_process() -> None:
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
     os.umask(0o077)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's pool would spin at start-up, and is never used
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
@@ -73,19 +80,45 @@ def _prepare_process() -> None:
     gc.set_threshold(50_000, 20, 20)  # batches make many objects and few cycles
 
 
+def _reload(config_file: Path | None, access: Access, keyring: Keyring, tls: Credentials | None) -> None:
+    """Take the file's keys, signing keys and certificate: all of them, or none."""
+    try:
+        if config_file is None:
+            raise ConfigError("the server was started without a config file")
+        config = load_config(config_file)
+        if access.has_keys and not config.auth.keys:  # as in a file caught half written
+            raise ConfigError(f"{config_file} has no auth.keys, and only a restart opens the server to all")
+        if bool(config.tls) != bool(tls):
+            raise ConfigError("only a restart turns tls on or off")
+        new_access = Access(config.auth.keys, config.auth.metrics_key)
+        new_keyring = Keyring(config.auth.signing_keys, new_access.tenants)
+        if tls and config.tls:
+            tls.certificate = read_certificate(config.tls)
+    except ConfigError as error:
+        _log.error("not reloaded, so the keys and certificate stay as they were: %s", error)
+    else:
+        access.replace(new_access)
+        keyring.replace(new_keyring)
+        _log.info("reloaded keys and certificate from %s; other settings change at a restart", config_file)
+
+
 async def _serve_ports(edge: Edge, settings: Settings, config: Config) -> None:
     stopping = asyncio.Event()
     for number in signal.SIGINT, signal.SIGTERM:
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     keyring = Keyring(config.auth.signing_keys, edge.access.tenants)
+    tls = Credentials(config.tls) if config.tls else None
+    asyncio.get_running_loop().add_signal_handler(
+        signal.SIGHUP, _reload, settings.config_file, edge.access, keyring, tls
+    )
     http_socket = listen(settings.host, settings.http_port, "--http-port")
     readiness = Readiness(edge.core.store)
-    sockets = {HttpServer(http_app(edge, keyring, readiness.routes()), config.tls): http_socket}
+    sockets = {HttpServer(http_app(edge, keyring, readiness.routes()), tls): http_socket}
     if config.browser:
         browser_socket = listen(config.browser.host or settings.host, config.browser.port, "browser.port")
-        sockets[HttpServer(json_app(browser_routes(edge, keyring)), config.tls)] = browser_socket
-    grpc = GrpcServer(edge, f"{host}:{settings.grpc_port}", config.tls)
+        sockets[HttpServer(json_app(browser_routes(edge, keyring)), tls)] = browser_socket
+    grpc = GrpcServer(edge, f"{host}:{settings.grpc_port}", tls)
     await grpc.start()
     serving = asyncio.gather(*(http.serve([socket]) for http, socket in sockets.items()))
     serving.add_done_callback(lambda _: stopping.set())

@@ -5,11 +5,12 @@ import zlib
 
 import grpc
 import pytest
+import zstandard
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from otel_feedback.model.limits import MAX_REQUEST_BYTES
+from otel_feedback.model.limits import MAX_OTLP_BYTES, MAX_REQUEST_BYTES, MIB
 from tests.support import wire
 from tests.support.server import eventually
 from tests.support.wire import ROOT_SPAN, TRACE
@@ -103,9 +104,10 @@ def test_a_bad_record_is_refused_alone_with_its_cause(api, bad, cause):
 
 
 def test_broken_text_costs_only_its_own_record(api):
-    reply = api.post_otlp("logs", json_logs(json_record("\ud83d"), json_record("json")), content_type=JSON).json()
+    body = json_logs(json_record("XXXX"), json_record("json")).replace(b"XXXX", b"\xff" * 4)
+    reply = api.post_otlp("logs", body, content_type=JSON).json()
     assert reply["partialSuccess"]["rejectedLogRecords"] == "1"
-    assert "surrogate" in reply["partialSuccess"]["errorMessage"]
+    assert "UTF-8" in reply["partialSuccess"]["errorMessage"]
     body = wire.logs(wire.rating("XXXX"), wire.rating("protobuf")).replace(b"XXXX", b"\xff" * 4)
     assert "UTF-8" in ExportLogsServiceResponse.FromString(api.send_grpc("logs", body)).partial_success.error_message
     assert {record["feedbackId"] for record in api.list()} == {"json", "protobuf"}
@@ -130,10 +132,13 @@ def test_a_resend_without_an_id_is_still_one_record(api):
         (b"\xff\xff\xff", {}, 400),
         (b"not gzip", {"content_encoding": "gzip"}, 400),
         (gzip.compress(wire.logs(wire.rating("f")))[:-12], {"content_encoding": "gzip"}, 400),
-        (b"", {"content_encoding": "zstd"}, 415),
-        (gzip.compress(bytes(MAX_REQUEST_BYTES + 1)), {"content_encoding": "gzip"}, 413),
+        (b"", {"content_encoding": "br"}, 415),
+        (gzip.compress(bytes(MIB)) * (MAX_OTLP_BYTES // MIB + 1), {"content_encoding": "gzip"}, 413),
+        (b"not zstd", {"content_encoding": "zstd"}, 400),
+        (zstandard.compress(wire.logs(wire.rating("f")))[:-4], {"content_encoding": "zstd"}, 400),
+        (zstandard.compress(bytes(MIB)) * 10_000, {"content_encoding": "zstd"}, 413),
     ],
-    ids=["garbage", "not gzip", "cut short", "zstd", "bomb"],
+    ids=["garbage", "not gzip", "cut short", "brotli", "bomb", "not zstd", "zstd cut short", "zstd bomb"],
 )
 def test_a_request_that_can_never_be_read_gets_a_final_status(api, body, headers, status):
     reply = api.post_otlp("logs", body, **headers)
@@ -144,7 +149,7 @@ def test_a_request_that_can_never_be_read_gets_a_final_status(api, body, headers
 def test_grpc_takes_large_requests_up_to_the_limit_even_when_compressed(api):
     api.send_grpc("traces", wire.traces(wire.span(ROOT_SPAN, {"text": "x" * 6_000_000})))
     with pytest.raises(grpc.RpcError) as refusal:
-        api.send_grpc("traces", bytes(MAX_REQUEST_BYTES + 1), compression=grpc.Compression.Gzip)
+        api.send_grpc("traces", bytes(MAX_OTLP_BYTES + 1), compression=grpc.Compression.Gzip)
     assert refusal.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
 
 

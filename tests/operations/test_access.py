@@ -22,8 +22,8 @@ from tests.support.server import ALL_SCOPES, COMMAND, EXPORT_METHODS, Server
 from tests.support.tools import require
 
 OPERATIONS = [*routes.OPERATIONS, *page.OPERATIONS]
-HOLD_NO_DATA = {"/", "/feedback-buttons.js", "/openapi.json", f"{PREFIX}/openapi.json"}
-TAKE_TOKENS = {"/v1/vote"}
+HOLD_NO_DATA = {"/", "/feedback-buttons.js", "/feedback-buttons.d.ts", "/openapi.json", f"{PREFIX}/openapi.json"}
+TAKE_TOKENS = {"/v1/vote", "/{wrong_prefix:path}/v1/vote"}
 GUARDED = [
     (method, route.path)
     for route in http_app(None, Keyring([], [])).routes
@@ -123,15 +123,16 @@ def test_every_route_and_method_needs_a_known_key(keyed):
 
 
 def test_every_route_and_method_is_open_to_its_one_scope(keyed):
-    scopes = {(operation.method, PREFIX + operation.path): operation.scope for operation in OPERATIONS}
-    scopes |= {("POST", "/v1/logs"): "write", ("POST", "/v1/traces"): "write", ("GET", "/metrics"): "read"}
+    scopes = {(operation.method, PREFIX + operation.path): operation.scopes for operation in OPERATIONS}
+    scopes |= {("POST", f"/v1/{signal}"): ["write"] for signal in ("logs", "traces", "metrics")}
+    scopes["GET", "/metrics"] = ["read"]
     apis = {scope: keyed.api(scope) for scope in ALL_SCOPES}
     for method, path in GUARDED:
         statuses = {
             scope: api.http.request(method, keyed.url + filled(path)).status_code for scope, api in apis.items()
         }
         allowed = [scope for scope, status in statuses.items() if status != 403]
-        assert allowed == ([scopes[method, path]] if scopes[method, path] else ALL_SCOPES), path
+        assert set(allowed) == set(scopes[method, path] or ALL_SCOPES), path
     for path, invoke in grpc_methods(apis["read"]).items():
         allowed = [scope for scope, api in apis.items() if invoke(api)[0] != grpc.StatusCode.PERMISSION_DENIED]
         assert allowed == [GRPC_SCOPES.get(re.search("/([A-Z][a-z]+)", path)[1], "read")], path
@@ -142,7 +143,8 @@ def test_another_tenants_data_changes_no_answer_and_no_call_changes_it(keyed):
         """Reads come first and again after the writes, which could have drawn something in."""
         reads = [operation for operation in OPERATIONS if operation.scope == "read"]
         others = [
-            [operation for operation in OPERATIONS if operation.scope == s] for s in ("write", "review", "delete")
+            [operation for operation in OPERATIONS if operation.scopes[:1] == (s,)]
+            for s in ("write", "review", "delete")
         ]
         answers = []
         for operation in *reads, *others[0], *others[1], *reads, *others[2]:

@@ -14,7 +14,7 @@ import pytest
 import uvloop
 from starlette.responses import Response
 
-from otel_feedback.model.limits import MAX_REQUEST_BYTES, MIB
+from otel_feedback.model.limits import MAX_OTLP_BYTES, MAX_REQUEST_BYTES, MIB
 from otel_feedback.server import connections
 from otel_feedback.server.http import HttpServer, listen
 from tests.operations.process import memory_mib
@@ -68,7 +68,7 @@ def test_a_flood_of_empty_protobuf_messages_is_refused(limited, signal):
 
 def test_a_grpc_bomb_is_refused(limited):
     with pytest.raises(grpc.RpcError) as refusal:
-        limited.send_grpc("logs", bytes(4 * MAX_REQUEST_BYTES), compression=grpc.Compression.Gzip)
+        limited.send_grpc("logs", bytes(2 * MAX_OTLP_BYTES), compression=grpc.Compression.Gzip)
     assert refusal.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
 
 
