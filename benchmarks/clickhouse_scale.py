@@ -143,7 +143,7 @@ def report_granules(store: ClickHouseStore, records: int, traces: int) -> None:
     lookups: dict[str, Callable[[Any, int], Any]] = {
         "feedback by id": lambda reader, n: reader.get([f"f{n}"]),
         "feedback by trace": lambda reader, n: reader.feedback_on(trace_ids=[trace_id(rated(n, traces))]),
-        "spans by trace": lambda reader, n: reader.spans([trace_id(n % traces)]),
+        "spans by trace": lambda reader, n: dict(reader.traces([trace_id(n % traces)])),
         "trace by message": lambda reader, n: reader.traces_with("message", [message_id(n % traces)]),
     }
     print(f"\n{'lookup':<22}granules read, most of 20 (EXPLAIN ESTIMATE)")
