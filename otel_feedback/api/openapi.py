@@ -116,7 +116,7 @@ def _describe(operation: Operation, schemas: _Schemas) -> Schema:
         },
     }
     if operation.scope:
-        described["description"] = f"A key needs the `{operation.scope}` scope."
+        described["description"] = f"A key needs the `{'` or `'.join(operation.scopes)}` scope."
     if operation.body:
         described["requestBody"] = {"required": True, **_json_content(schemas.of(operation.body))}
     return described

@@ -26,7 +26,7 @@ def serve(
     from otel_feedback.server.summary import print_summary
 
     settings, loaded = (
-        run.Settings(data, store, host, grpc_port, http_port),
+        run.Settings(data, store, host, grpc_port, http_port, config),
         load_config(config) if config else Config(),
     )
     if check:

@@ -10,11 +10,14 @@ from otel_feedback.errors import InvalidInput
 
 _VOTE_NAMESPACE = bytes.fromhex("6f74656c 2d66 5565 a462 61636b766f74")
 _TRACE_ID = re.compile(r"(?:0x)?([0-9a-f]{32})|([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})", re.I | re.A)
+_OTHER_TRACE_ID = re.compile(r"tr-([0-9a-f]{32})|(?:0x)?([0-9a-f]{16})", re.I | re.A)  # MLflow's, and 64 bits
 _SPAN_ID = re.compile(r"(?:0x)?([0-9a-f]{16})", re.I | re.A)
 
 
 def normal_trace_id(text: str) -> str:
     """32 digits of lower-case hex for any spelling of a hex id; other ids stay as they are."""
+    if other := _OTHER_TRACE_ID.fullmatch(text):
+        return (other[1] or other[2]).lower().zfill(32)
     return plain_trace_id(text)
 
 

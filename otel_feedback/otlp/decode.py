@@ -157,6 +157,8 @@ def _read_feedback(log: Any, sent: Feedback, extras: Extras, relay: Context, arr
         entry.id = sent.feedback_id = uuid_text(digest((content, time)), 5)
         if _is_by_a_program(log):  # after the id, which does not depend on it
             sent.feedback_source = EVALUATOR
+    if len(trace_id) == 8 and any(trace_id) and entry.trace_id is None:  # a 64-bit id
+        sent.trace_id = normal_trace_id(trace_id.hex())
     return entry
 
 

@@ -88,3 +88,12 @@ def test_a_late_trace_changes_no_revision(api):
     before = api.get(api.create(feedbackId="a", traceId=wire.TRACE))
     api.send("traces", wire.traces(*wire.agent_run()))
     assert (api.get("a")["linkStatus"], api.get("a")["revision"]) == ("linked", before["revision"])
+
+
+def test_every_spelling_of_a_trace_id_links(api):
+    short = "8c72becd3cc84eab"
+    api.send("traces", wire.traces(*wire.agent_run(), *wire.agent_run(short.zfill(32))))
+    created = [api.create(traceId=text) for text in (short, f"0x{short.upper()}", f"tr-{wire.TRACE}")]
+    api.send("logs", wire.logs(wire.rating("a", trace_id=short), wire.rating("b", 1, {"feedback.trace_id": short})))
+    assert [api.get(key)["linkStatus"] for key in (*created, "a", "b")] == ["linked"] * 5
+    assert (api.total(traceId=short), api.total(traceId=f"tr-{wire.TRACE}")) == (4, 1)
