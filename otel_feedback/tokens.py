@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from jwt.utils import base64url_decode, base64url_encode
 
 from otel_feedback.errors import ConfigError, InvalidInput, Unauthenticated
-from otel_feedback.model.ids import vote_id
-from otel_feedback.model.record import CONTEXT_FIELDS, FIELDS, Feedback, Value
+from otel_feedback.model.ids import dashed, own_vote_id
+from otel_feedback.model.record import CONTEXT_FIELDS, FACT_FIELDS, FIELDS, Feedback, Value
 from otel_feedback.model.times import EPOCH
 from otel_feedback.model.validation import TypeRule, normalize
 
@@ -32,6 +32,7 @@ class Grant(msgspec.Struct, frozen=True):
     vote: Feedback
     rule: TypeRule
     reasons: tuple[str, ...] = ()
+    dashed_trace_id: str | None = None
 
     def __post_init__(self) -> None:
         if not all(isinstance(reason, str) and reason for reason in self.reasons):
@@ -56,6 +57,7 @@ class _Claims(msgspec.Struct, kw_only=True, rename="camel", omit_defaults=True):
     trace_id: str | None = None
     span_id: str | None = None
     message_id: str | None = None
+    thread: str | None = None  # for the buttons, which cannot read a sealed thread id: a keyed hash of it
     context: dict[str, Any] = {}  # readable by the browser; for signers that have nothing to hide
     sealed: str | None = None  # the same, encrypted
 
@@ -71,22 +73,30 @@ class SigningKey:
         self._cipher = AESGCM(hmac.digest(self._secret, b"otel-feedback sealed context", "sha256"))
 
     def sign(self, grant: Grant, expires_unix_s: int) -> str:
+        """Facts that do not fit are left out, the longest first. The server reads those from the trace."""
         vote = grant.vote
-        context = {key: value for key, name in _CONTEXT.items() if (value := getattr(vote, name)) is not None}
         claims = _Claims(
             aud=AUDIENCE,
             exp=expires_unix_s,
             sub=vote.feedback_user_id or "",
             type=vote.feedback_type,
             reasons=grant.reasons,
-            sealed=self._seal(context) if context else None,
+            trace_id=grant.dashed_trace_id or vote.trace_id,
+            span_id=vote.span_id,
+            message_id=vote.message_id,
             **msgspec.structs.asdict(grant.rule),
-            **{name: getattr(vote, name) for name in _TARGET},
         )
-        token = jwt.encode(msgspec.to_builtins(claims), self._secret, "HS256", {"kid": self.id})
-        if len(token) > MAX_TOKEN_CHARS:
-            raise InvalidInput(f"the token would be longer than {MAX_TOKEN_CHARS} characters; pass less context")
-        return token
+        if vote.thread_id and not vote.trace_id:
+            claims.thread = hmac.digest(self._secret, f"thread {vote.thread_id}".encode(), "sha256").hex()[:16]
+        context = {key: value for key, name in _CONTEXT.items() if (value := getattr(vote, name)) is not None}
+        while True:
+            claims.sealed = self._seal(context) if context else None
+            token = jwt.encode(msgspec.to_builtins(claims), self._secret, "HS256", {"kid": self.id})
+            if len(token) <= MAX_TOKEN_CHARS:
+                return token
+            if not (facts := [key for key in context if _CONTEXT[key] in FACT_FIELDS]):
+                raise InvalidInput(f"the token would be longer than {MAX_TOKEN_CHARS} characters; pass less context")
+            del context[max(facts, key=lambda key: len(str(context[key])))]
 
     def verify(self, token: str) -> Grant:
         try:
@@ -124,7 +134,7 @@ def _grant(claims: _Claims, context: Mapping[str, Any]) -> Grant:
         raise InvalidInput("it must hold values, or min and max")
     target = {name: getattr(claims, name) for name in _TARGET}
     fields = {key: value for key, value in context.items() if key in _CONTEXT} | {
-        "feedbackId": vote_id(claims.type, claims.sub, **target),
+        "feedbackId": "",
         "feedbackType": claims.type,
         "feedbackUserId": claims.sub,
         "feedbackSource": "user",
@@ -132,5 +142,6 @@ def _grant(claims: _Claims, context: Mapping[str, Any]) -> Grant:
         "value": 0,
     }
     vote = msgspec.structs.replace(msgspec.convert(fields, Feedback), **target)
+    vote.feedback_id = own_vote_id(claims.type, claims.sub, thread_id=vote.thread_id, **target)
     normalize(vote)
-    return Grant(vote, TypeRule(claims.values, claims.min, claims.max), claims.reasons)
+    return Grant(vote, TypeRule(claims.values, claims.min, claims.max), claims.reasons, dashed(claims.trace_id))

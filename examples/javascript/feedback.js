@@ -9,11 +9,12 @@ const HEX_SPAN_ID = /^(0x)?[0-9a-f]{16}$/i;
 const normal = (id, hex) => (hex.test(id) ? id.toLowerCase().replace(/^0x|-/g, "") : id);
 
 /** The id that all of one author's votes of one type on one answer share: a UUIDv5. */
-export function voteId({ feedbackType, author, messageId, traceId, spanId }) {
+export function voteId({ feedbackType, author, messageId, traceId, spanId, threadId }) {
   if (!author || !(messageId || traceId)) throw new Error("a vote needs an author, and a messageId or traceId");
+  const conversation = traceId ? ["trace", normal(traceId, HEX_TRACE_ID)] : threadId ? ["thread", threadId] : [];
   const anchor = messageId
-    ? ["message", messageId]
-    : ["trace", normal(traceId, HEX_TRACE_ID), ...(spanId ? [normal(spanId, HEX_SPAN_ID)] : [])];
+    ? ["message", messageId, ...conversation]
+    : [...conversation, ...(spanId ? [normal(spanId, HEX_SPAN_ID)] : [])];
   const name = JSON.stringify([feedbackType, author, ...anchor].map(String));
   const bytes = createHash("sha1").update(NAMESPACE).update(name).digest();
   bytes[6] = (bytes[6] & 0x0f) | 0x50;
@@ -48,9 +49,10 @@ export function vote(logger, target, value, comment) {
     "feedback.message.id": target.messageId,
     "feedback.trace_id": target.traceId,
     "feedback.span_id": target.spanId,
+    "gen_ai.conversation.id": target.threadId,
   });
 }
 
 export function retract(logger, target) {
-  return emit(logger, "feedback.deleted", { "feedback.id": voteId(target) });
+  return emit(logger, "feedback.deleted", { "feedback.id": voteId(target), "feedback.trace_id": target.traceId });
 }

@@ -82,10 +82,16 @@
 
     /** Tokens for the same vote share one object, so a renewed token sends what an expired one could not. */
     static for(url, token) {
-      const { kid, type, sub, messageId, traceId, spanId, reasons = [] } = readToken(token);
+      const { kid, type, sub, messageId, traceId, spanId, thread, context, reasons = [] } = readToken(token);
       const family = `otel-feedback:${JSON.stringify([url, type, sub, messageId ?? [traceId, spanId]])}\n`;
-      const vote = Vote.#at(family + JSON.stringify([kid, traceId]));
+      // Message ids may repeat in other conversations, and all ids in other tenants.
+      const vote = Vote.#at(family + JSON.stringify([kid, traceId ?? thread ?? context?.threadId]));
       return Object.assign(vote, { url, token, offeredReasons: reasons });
+    }
+
+    static #partsOf(key) {
+      const [family, rest] = key.split("\n");
+      return [family, ...JSON.parse(rest)];
     }
 
     static #at(key) {
@@ -288,14 +294,15 @@
      */
     #joinTenant(tenant) {
       this.#tenant = tenant;
-      const [family, variant] = this.#key.split("\n");
+      const [family, kid, conversation] = Vote.#partsOf(this.#key);
       const keys = new Set([...Vote.#byKey.keys(), ...unsent.keys(), ...drafts.keys()]);
       for (const key of keys) {
         if (key === this.#key || !key.startsWith(`${family}\n`)) continue;
         const other = Vote.#at(key);
-        const [[kid, traceId], [otherKid, otherTraceId]] = [variant, key.split("\n")[1]].map((text) => JSON.parse(text));
+        const [, otherKid, otherConversation] = Vote.#partsOf(key);
+        const sameAnswer = !conversation || !otherConversation || conversation === otherConversation;
         const sameTenant = kid === otherKid || other.#tenant === tenant || other.#tenant === null;
-        if (other.viewers || !sameTenant || (traceId && otherTraceId && traceId !== otherTraceId)) continue;
+        if (other.viewers || !sameTenant || !sameAnswer) continue;
         this.#keepText(other.#draft);
         other.text = null;
         this.#choice ??= other.#choice;

@@ -7,14 +7,17 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from otel_feedback.errors import InvalidInput
-from otel_feedback.model.entry import Entry, deletion
+from otel_feedback.model.entry import Entry
+from otel_feedback.model.ids import vote_id
 from otel_feedback.model.record import Feedback, Value
 from otel_feedback.model.times import NS_PER_MS, from_ms
 from otel_feedback.model.validation import normal_value, normalize
 from otel_feedback.service.core import Core
-from otel_feedback.service.write.apply import apply_writes, next_version
-from otel_feedback.service.write.ingest import admit
-from otel_feedback.store.base import Transaction
+from otel_feedback.service.write.apply import Applied, apply_writes
+from otel_feedback.service.write.ingest import admit, write_feedback
+from otel_feedback.service.write.versions import next_version
+from otel_feedback.service.write.votes import standing
+from otel_feedback.store.base import Reader, Transaction
 from otel_feedback.tokens import Grant
 
 MAX_COMMENT_CHARS = 4000
@@ -46,37 +49,46 @@ class OwnVote(msgspec.Struct, rename="camel", omit_defaults=True):
 
 def read_vote(core: Core, tenant: str, grant: Grant) -> OwnVote:
     with core.store.read(tenant) as reader:
-        return _shown(core, grant, reader.get([grant.vote.feedback_id]).get(grant.vote.feedback_id))
+        return _shown(core, grant, _stored(reader, grant.vote))
 
 
 def cast_vote(core: Core, tenant: str, grant: Grant, ballot: Ballot) -> OwnVote:
     """Returns the vote that stands, which is not this one if a later one came first."""
-    vote_id = grant.vote.feedback_id
     if ballot.value is not None:
         grant.rule.check(grant.vote.feedback_type, normal_value(ballot.value))
     if not set(ballot.reasons or ()) <= set(grant.reasons):
         raise InvalidInput("the token does not offer that reason", "reasons")
 
-    def work(tx: Transaction) -> Entry | None:
-        stored = tx.get([vote_id])
-        old = stored.get(vote_id)
+    def work(tx: Transaction) -> Applied:
+        old = _stored(tx, grant.vote)
         version = next_version(core.now_ns(), old)
         if ballot.voted_at is not None:
             if ballot.voted_at > version // NS_PER_MS + _MAX_LEAD_MS:
                 raise InvalidInput("votedAt is ahead of the server's clock, which replies give as now", "votedAt")
             version = ballot.voted_at * NS_PER_MS
         if ballot.value is None:
-            write = deletion(vote_id, version)
+            write = Entry(grant.vote.feedback_id, version, "delete", retracts_on=grant.vote.trace_id)
         else:
             sent = _filled_in(grant, ballot, normal_value(ballot.value), old, version)
             if old and sent is old.sent and ballot.voted_at is None:
-                return old  # a repeat, with no date to defend against late retries
-            write = Entry(vote_id, version, "replace", sent)
-        return apply_writes(core, tx, [admit(core, write)], stored).changed.get(vote_id, old)
+                return Applied()  # a repeat, with no date to defend against late retries
+            write = Entry(sent.feedback_id, version, "replace", sent, dashed_trace_id=grant.dashed_trace_id)
+        return apply_writes(core, tx, [admit(core, write)])
 
-    standing = core.store.write(tenant, work)
+    write_feedback(core, tenant, work)
     core.activity.accept(tenant, "feedback", 1)
-    return _shown(core, grant, standing)
+    return read_vote(core, tenant, grant)
+
+
+def _stored(reader: Reader, vote: Feedback) -> Entry | None:
+    """The vote or its retraction, under any name of the answer."""
+    entry = standing(reader, vote.feedback_id)
+    if entry is None and vote.message_id and vote.trace_id:
+        # A vote that an earlier version stored is named by its message alone, and has no aliases yet.
+        bare_id = vote_id(vote.feedback_type, vote.feedback_user_id or "", message_id=vote.message_id)
+        bare = reader.get([bare_id]).get(bare_id)
+        return bare if bare and bare.trace_id == vote.trace_id else None
+    return entry
 
 
 def _filled_in(grant: Grant, ballot: Ballot, value: Value, old: Entry | None, version: int) -> Feedback:

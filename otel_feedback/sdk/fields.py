@@ -13,6 +13,7 @@ import msgspec
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.keywords import ContextKeywords
 from otel_feedback.model.keywords import Id as Id
+from otel_feedback.model.limits import MAX_NESTING
 from otel_feedback.model.record import CONTEXT_FIELDS, FIELDS, TEXT_FIELDS, Feedback
 from otel_feedback.model.times import EPOCH
 from otel_feedback.model.validation import normal_value
@@ -26,6 +27,7 @@ class Target(TypedDict, total=False):
     trace_id: Id | None
     span_id: Id | None
     message_id: Id | None
+    thread_id: Id | None
 
 
 class Fields(ContextKeywords, total=False):
@@ -48,6 +50,7 @@ _KEYWORDS = {name: FIELDS[name].json_name for name in (*Fields.__annotations__, 
 }
 _CONTEXT_KEYS = JSON_NAMES | {json_name: json_name for json_name in JSON_NAMES.values()}
 _TEXTS = frozenset(FIELDS[name].json_name for name in TEXT_FIELDS)
+_FREE_TEXT = frozenset(("value", "comment", "label", "tags", "metadata", "scope"))
 _HEX_FORMATS = {"traceId": "032x", "spanId": "016x"}  # OpenTelemetry's span contexts hold ids as integers
 
 
@@ -71,10 +74,23 @@ def read_record(feedback_type: str, value: object, keywords: Mapping[str, Any]) 
                 raise TypeError(f"unexpected keyword {keyword!r}; put your own data in metadata=")
         elif item is not None:
             given[name] = item
+    for name in given.keys() & _FREE_TEXT:
+        given[name] = _mended(given[name])
     try:
         return msgspec.convert(given, Feedback)
     except (msgspec.ValidationError, UnicodeEncodeError):
         return _convert_with_ids_as_text(given)
+
+
+def _mended(item: Any, depth: int = MAX_NESTING) -> Any:
+    """With U+FFFD for half a character, which cutting text in JavaScript leaves of an emoji."""
+    if isinstance(item, str):
+        return item if item.isascii() else item.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if depth and isinstance(item, dict):
+        return {_mended(key, 0): _mended(value, depth - 1) for key, value in item.items()}
+    if depth and isinstance(item, list | tuple):
+        return [_mended(value, depth - 1) for value in item]
+    return item
 
 
 def _convert_with_ids_as_text(given: dict[str, Any]) -> Feedback:

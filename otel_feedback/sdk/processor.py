@@ -26,6 +26,7 @@ class SpanSnapshot(NamedTuple):
     attributes: Mapping[str, Any]
     resource: Mapping[str, Any]
     has_remote_parent: bool
+    failed: bool
 
 
 class LiveTrace:
@@ -138,4 +139,5 @@ def _snapshot(span_id: int, span: ReadableSpan) -> SpanSnapshot:
         span.attributes or {},
         span.resource.attributes,
         bool(parent and parent.is_remote),
+        span.status.status_code is trace.StatusCode.ERROR,
     )

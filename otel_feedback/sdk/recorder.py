@@ -11,8 +11,8 @@ from opentelemetry.sdk.resources import Resource
 from otel_feedback.context.conventions import Conventions
 from otel_feedback.errors import ConfigError, InvalidInput
 from otel_feedback.model import validation
-from otel_feedback.model.entry import Action, Entry, deletion
-from otel_feedback.model.ids import random_id, vote_id
+from otel_feedback.model.entry import Action, Entry
+from otel_feedback.model.ids import dashed, own_vote_id, random_id
 from otel_feedback.model.record import Feedback, Value
 from otel_feedback.model.times import EPOCH, NS_PER_MS, from_ms
 from otel_feedback.model.validation import TypeRule
@@ -100,8 +100,8 @@ class FeedbackRecorder:
     def retract(self, feedback_type: str, *, author: Id, **target: Unpack[Target]) -> str:
         """Queue the withdrawal of the author's vote, and return its id. They can vote again."""
         vote = _read_vote(feedback_type, 0, author, target)
-        validation.normalize(vote)
-        self._put(deletion(vote.feedback_id, next_version()), len(vote.feedback_id))
+        size_bytes = validation.normalize(vote)
+        self._put(Entry(vote.feedback_id, next_version(), "delete", retracts_on=vote.trace_id), size_bytes)
         return vote.feedback_id
 
     def message_metadata(
@@ -155,6 +155,7 @@ class FeedbackRecorder:
         from otel_feedback.tokens import Grant
 
         vote = _read_vote(feedback_type, 0, author, target)
+        dashed_trace_id = dashed(vote.trace_id)
         validation.normalize(vote)
         rule = self._types.get(feedback_type, _THUMBS)
         if values is not None:
@@ -165,7 +166,8 @@ class FeedbackRecorder:
             raise InvalidInput(f"type {feedback_type!r} is open-ended, so its token needs values=", "values")
         if isinstance(reasons, str):
             raise InvalidInput("reasons must be a list of texts", "reasons")
-        return self._signing_key.sign(Grant(vote, rule, tuple(dict.fromkeys(reasons))), int(time.time() + expires_in_s))
+        grant = Grant(vote, rule, tuple(dict.fromkeys(reasons)), dashed_trace_id)
+        return self._signing_key.sign(grant, int(time.time() + expires_in_s))
 
     def flush(self, timeout_s: float = 5.0) -> bool:
         """Wait for what is queued. True only if all feedback since the last flush was acknowledged."""
@@ -180,12 +182,12 @@ class FeedbackRecorder:
         return self._delivery.outbox.stats
 
     def _record(self, action: Action, record: Feedback) -> str:
-        version = next_version()
+        version, dashed_trace_id = next_version(), dashed(record.trace_id)
         if record.timestamp is EPOCH:
             record.timestamp = from_ms(version // NS_PER_MS)
         size_bytes = validation.normalize(record)
         validation.check_declared(record, self._types)
-        entry = Entry(record.feedback_id, version, action, record, relay=self._relay)
+        entry = Entry(record.feedback_id, version, action, record, relay=self._relay, dashed_trace_id=dashed_trace_id)
         self._put(entry, size_bytes)
         return entry.id
 
@@ -202,12 +204,13 @@ def _read_vote(feedback_type: str, value: object, author: Id, fields: Mapping[st
     vote = read_record(feedback_type, value, {**fields, "author": author})
     vote.feedback_source = vote.feedback_source or "user"
     try:
-        vote.feedback_id = vote_id(
+        vote.feedback_id = own_vote_id(
             vote.feedback_type,
             vote.feedback_user_id or "",
             message_id=vote.message_id,
             trace_id=vote.trace_id,
             span_id=vote.span_id,
+            thread_id=vote.thread_id,
         )
     except UnicodeEncodeError:
         raise InvalidInput("text holds a lone surrogate, which is not Unicode") from None

@@ -219,11 +219,12 @@ def test_a_waiting_comment_passes_to_a_rotated_key_but_not_to_another_tenant(pag
     assert (answer.votes("a"), answer.votes("b")) == ([(-1, "For A only")], [(1, None)])
 
 
-def test_answers_of_two_traces_with_one_message_id_share_nothing(page, answer):
-    buttons = answer.open(page, answer.token(trace_id="a" * 32, expires_in_s=-1))
+@pytest.mark.parametrize("place", ["trace_id", "thread_id"])
+def test_answers_in_two_conversations_with_one_message_id_share_nothing(page, answer, place):
+    buttons = answer.open(page, answer.token(**{place: "a" * 32}, expires_in_s=-1))
     buttons.complain("About the first", "Reload")
     with page.expect_response("**/v1/vote"):
-        buttons.set_token(answer.token(trace_id="b" * 32))
+        buttons.set_token(answer.token(**{place: "b" * 32}))
     buttons.up.click()
     buttons.says("Thanks")
     expect(buttons.comment).to_have_value("")

@@ -5,10 +5,14 @@ import os
 import subprocess
 
 import httpx
+import pytest
 
 from otel_feedback.model.ids import vote_id
+from tests.sdk.test_recording import sent_id
 from tests.support.server import eventually
 from tests.support.tools import ROOT, node_project
+
+pytestmark = pytest.mark.slow
 
 SENDER, VECTORS = ROOT / "examples/javascript", ROOT / "docs/vote-id-vectors.json"
 
@@ -25,7 +29,7 @@ def test_javascript_derives_the_published_vote_ids():
         console.log(JSON.parse(readFileSync(process.argv[1])).vectors.map(voteId).join(" "));
     """
     derived = node(SENDER, "--input-type=module", "-e", script, VECTORS).split()
-    assert derived == [vector["id"] for vector in json.loads(VECTORS.read_bytes())["vectors"]]
+    assert derived == [sent_id(vector) for vector in json.loads(VECTORS.read_bytes())["vectors"]]
 
 
 def test_the_stock_javascript_sdk_votes_flips_and_retracts(server):

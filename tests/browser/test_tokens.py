@@ -5,17 +5,25 @@ import subprocess
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import httpx
 import jwt
 import pytest
 from jwt.utils import base64url_decode, base64url_encode
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 from otel_feedback import FeedbackRecorder
 from otel_feedback.browser.rate_limit import RateLimit, TooManyRequests
 from otel_feedback.errors import ConfigError, InvalidInput
-from tests.support.server import ALL_SCOPES, COMMAND, Server
+from otel_feedback.model.entry import Entry
+from otel_feedback.model.ids import vote_id
+from otel_feedback.model.record import Feedback
+from otel_feedback.otlp.encode import encode_logs
+from otel_feedback.tokens import SigningKey
+from tests.support.server import ALL_SCOPES, COMMAND, Server, eventually
 
 OLD, NEW, OTHER, RETIRED = (f"{name}-secret-".ljust(32, "x") for name in ("old", "new", "other", "retired"))
 CONFIG = {
@@ -101,6 +109,45 @@ def test_the_browser_and_python_write_the_same_vote(http, api, app, token, messa
     assert feedback.flush(30)
     assert [(v["feedbackId"], v["value"], v["comment"]) for v in api.list(messageId=message)] == [(vote_id, -1, None)]
     assert http.get("/v1/vote", headers=bearer(token)).json()["value"] == -1
+
+
+@pytest.mark.parametrize("first", ["bare", "released", "trace"])
+def test_a_token_finds_and_changes_a_vote_cast_under_another_name(new_store_url, start_server, message, first):
+    server = start_server(store_url=new_store_url(), config=CONFIG)
+    api, provider = server.api("key-a"), TracerProvider(shutdown_on_exit=False)
+    exporter = OTLPSpanExporter(f"{server.url}/v1/traces", headers=api.headers)
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    feedback = FeedbackRecorder(provider, endpoint=server.url, api_key="key-a", signing_key=NEW)
+    with provider.get_tracer("test").start_as_current_span("answer"):
+        metadata = feedback.message_metadata(message, author="ann")
+    name = {"trace_id": metadata["traceId"]} if first == "trace" else {"message_id": message}
+    if first == "released":
+        api.send("logs", released_vote(message, metadata["traceId"]))
+    else:
+        feedback.vote("thumbs", -1, author="ann", comment="Slow", **name)
+    assert feedback.shutdown(30)
+    with httpx.Client(base_url=server.url) as http:
+        token = metadata["feedbackToken"]
+        assert eventually(lambda: http.get("/v1/vote", headers=bearer(token)).json()["comment"]) == "Slow"
+        for ballot, stored in ({"value": -1}, [(-1, "Slow")]), ({"value": 1}, [(1, None)]), ({"value": None}, []):
+            assert post(http, token, **ballot).json()["value"] == ballot["value"]
+            assert [(vote["value"], vote["comment"]) for vote in api.list()] == stored
+
+
+def released_vote(message_id, trace_id):
+    vote = Feedback(vote_id("thumbs", "ann", message_id=message_id), datetime.now(UTC), "thumbs", -1, trace_id)
+    vote.message_id, vote.feedback_user_id, vote.comment = message_id, "ann", "Slow"
+    return encode_logs([Entry(vote.feedback_id, time.time_ns(), "replace", vote)])
+
+
+def test_a_token_keeps_a_trace_ids_dashes_and_the_facts_that_fit(http, api, app, message):
+    trace_id, documents = str(uuid.uuid4()), [f"{n:0100}" for n in range(200)]
+    context = {"traceId": trace_id, "inputTokens": 7, "tools": ["search"], "documents": documents}
+    token = app().token("thumbs", author="ann", message_id=message, context=context)
+    assert SigningKey(NEW).verify(token).dashed_trace_id == trace_id
+    post(http, token, value=1)
+    [vote] = api.list(traceId=trace_id)
+    assert (vote["inputTokens"], vote["tools"], vote["documents"]) == (7, ["search"], None)
 
 
 def test_a_late_retry_overturns_neither_a_newer_vote_nor_a_retraction(http, api, token, message):

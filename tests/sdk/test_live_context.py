@@ -10,7 +10,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
-from otel_feedback.model.ids import vote_id
+from otel_feedback.model.ids import own_vote_id
 from otel_feedback.testing import capture_feedback
 
 CHAT = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "small-1"}
@@ -150,7 +150,8 @@ def test_a_sampled_out_span_still_gives_its_ids_and_message(recorder_for, http):
         with tracer.start_as_current_span("chat"):
             context = feedback.current_context()
     assert context.trace_id == f"{span.get_span_context().trace_id:032x}"
-    assert feedback.vote("thumbs", 1, author="ann", context=context) == vote_id("thumbs", "ann", message_id="m-1")
+    expected = own_vote_id("thumbs", "ann", message_id="m-1", trace_id=context.trace_id)
+    assert feedback.vote("thumbs", 1, author="ann", context=context) == expected
 
 
 def test_with_tracing_off_there_is_no_trace_id_and_votes_still_work(recorder_for, http):

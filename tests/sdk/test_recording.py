@@ -7,7 +7,7 @@ import pytest
 
 from otel_feedback.errors import ConfigError, InvalidInput
 from otel_feedback.model.entry import merge
-from otel_feedback.model.ids import vote_id
+from otel_feedback.model.ids import own_vote_id
 from otel_feedback.model.record import CONTEXT_FIELDS
 from otel_feedback.sdk.fields import Fields
 from otel_feedback.testing import capture_feedback
@@ -44,7 +44,7 @@ def test_ids_may_be_integers_or_uuids(feedback, captured):
     feedback.vote("thumbs", True, author=7, message_id=message, trace_id=int(TRACE, 16), span_id=int(SPAN, 16))
     [vote] = captured.records
     assert (vote.trace_id, vote.span_id, vote.value) == (TRACE, SPAN, 1)
-    assert vote.feedback_id == vote_id("thumbs", "7", message_id=str(message))
+    assert vote.feedback_id == own_vote_id("thumbs", "7", message_id=str(message), trace_id=TRACE)
 
 
 def test_the_active_span_is_never_the_default_target(feedback, captured, tracer):
@@ -63,7 +63,7 @@ def test_the_active_span_is_never_the_default_target(feedback, captured, tracer)
         (("rating", 1), {"trace_id": "0" * 32}, "all zeros"),
         (("rating", 1), {"span_id": 0}, "all zeros"),
         (("rating", 1), {"tags": "one"}, "tags"),
-        (("rating", 1), {"comment": "\ud800"}, "surrogate"),
+        (("rating", 1), {"user_id": "\ud800"}, "surrogate"),
         (("rating", 1), {"comment": "x" * 2**21}, "larger than"),
         (("rating", 1), {"metadata": {"a": object()}}, "JSON"),
         (("rating", 1), {"timestamp": datetime(2026, 1, 1)}, "time zone"),
@@ -74,6 +74,29 @@ def test_a_mistake_raises_and_names_its_cause(feedback, arguments, keywords, cau
     with pytest.raises(InvalidInput, match=cause):
         feedback.add(*arguments, **keywords)
     assert feedback.stats == (0, 0, 0, 0)
+
+
+def test_half_an_emoji_costs_only_itself(feedback, http):
+    feedback.add("note", "a\ud83d", comment="é\ud83d", tags=["\ude00"], metadata={"k\ud83d": [{"v": "\ud83d\ude00"}]})
+    assert feedback.flush(30)
+    [sent] = [entry.sent for entry in http.entries]
+    assert (sent.value, sent.comment, sent.tags) == ("a\ufffd", "é\ufffd", ["\ufffd"])
+    assert sent.metadata == {"k\ufffd": [{"v": "😀"}]}
+
+
+def test_a_trace_id_written_as_a_uuid_is_sent_as_written(feedback, http):
+    trace_id = uuid.uuid4()
+    feedback.vote("thumbs", 1, author="ann", trace_id=trace_id)
+    feedback.add("rating", 1, context={"traceId": str(trace_id)})
+    assert feedback.flush(30)
+    assert {(entry.sent.trace_id, entry.dashed_trace_id) for entry in http.entries} == {(trace_id.hex, str(trace_id))}
+
+
+def test_votes_on_one_message_id_in_other_conversations_are_other_votes(feedback):
+    places = [{"trace_id": "a" * 32}, {"trace_id": "b" * 32}, {"thread_id": "t-1"}, {"thread_id": "t-2"}]
+    votes = [feedback.vote("thumbs", 1, author="ann", message_id=2, **place) for place in places]
+    assert len(set(votes)) == 4
+    assert [feedback.retract("thumbs", author="ann", message_id=2, **place) for place in places] == votes
 
 
 def test_a_misspelt_keyword_is_not_ignored(feedback):
@@ -118,7 +141,15 @@ def test_a_retracted_vote_is_gone_and_can_be_cast_again(feedback, captured, http
     assert not http.requests
 
 
+def sent_id(vector):
+    """The published id, but with the trace id beside a message id where there are both."""
+    if "messageId" in vector and "traceId" in vector:
+        name = [vector["feedbackType"], vector["author"], "message", vector["messageId"], "trace", vector["traceId"]]
+        return str(uuid.uuid5(uuid.UUID("6f74656c-2d66-5565-a462-61636b766f74"), json.dumps(name, separators=",:")))
+    return vector["id"]
+
+
 @pytest.mark.parametrize("vector", json.loads((ROOT / "docs/vote-id-vectors.json").read_bytes())["vectors"])
 def test_votes_get_the_published_ids(feedback, captured, vector):
-    target = {f"{name}_id": vector.get(f"{name}Id") for name in ("message", "trace", "span")}
-    assert feedback.vote(vector["feedbackType"], 1, author=vector["author"], **target) == vector["id"]
+    target = {f"{name}_id": vector.get(f"{name}Id") for name in ("message", "trace", "span", "thread")}
+    assert feedback.vote(vector["feedbackType"], 1, author=vector["author"], **target) == sent_id(vector)

@@ -47,7 +47,7 @@ def test_a_partial_success_gives_its_count_and_reason(receiver):
         ((200, JSON, b"{}"), "accepted"),
         ((204, {}, b""), "accepted"),
         ((200, JSON, b'{"partialSuccess": {"rejectedLogRecords": "1"}}'), "partial"),
-        ((200, JSON, b'{"ok": true}'), "misdirected"),
+        ((200, JSON, b'{"ok": true}'), "accepted"),
         ((200, HTML, b"<h1>Sign in</h1>"), "misdirected"),
         ((200, PROTOBUF, b"<h1>Sign in</h1>"), "misdirected"),
         ((302, {"location": "/login"}, b""), "misdirected"),
