@@ -1,13 +1,8 @@
 """Where each library keeps a span's input and output, and the words that its messages use."""
 
-import json
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
-
-from otel_feedback.context.libraries import MASTRA_TYPE
-from otel_feedback.model.span_attributes import parse_json
-
-_MAX_FLAT_DEPTH = 8
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
 
 
 class Side(NamedTuple):
@@ -15,9 +10,10 @@ class Side(NamedTuple):
 
     role: str  # who speaks, where the content does not say
     keys: tuple[str, ...]  # in order of preference; one that ends in a dot is a list spread over attributes
-    events: Mapping[str, str]  # span events of the retired conventions, with their speakers
+    events: Mapping[str, str]  # events and log records of the retired conventions, with their speakers
 
 
+_HAYSTACK_SPANS = ("component", "agent", "agent.step.llm", "agent.step.tool")
 INPUT = Side(
     "user",
     (
@@ -34,6 +30,15 @@ INPUT = Side(
         "langfuse.observation.input",
         "langfuse.trace.input",
         "traceloop.entity.input",
+        "mlflow.spanInputs",
+        "gcp.vertex.agent.tool_call_args",
+        "gcp.vertex.agent.llm_request",
+        *(f"haystack.{kind}.input" for kind in _HAYSTACK_SPANS),
+        "haystack.pipeline.input_data",
+        "lk.chat_ctx",
+        "lk.user_input",
+        "lk.function_tool.arguments",
+        "gen_ai.retrieval.query.text",
         "input.value",
     ),
     {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
@@ -56,93 +61,82 @@ OUTPUT = Side(
         "langfuse.observation.output",
         "langfuse.trace.output",
         "traceloop.entity.output",
+        "mlflow.spanOutputs",
+        "gcp.vertex.agent.tool_response",
+        "gcp.vertex.agent.llm_response",
+        *(f"haystack.{kind}.output" for kind in _HAYSTACK_SPANS),
+        "haystack.pipeline.output_data",
+        "lk.response.text",
+        "lk.function_tool.output",
+        "gen_ai.retrieval.documents",
+        "retrieval.documents.",
         "output.value",
     ),
     {"gen_ai.choice": "assistant", "gen_ai.content.completion": "assistant"},
 )
 SYSTEM = Side("system", ("gen_ai.system_instructions",), {})
-_VERBATIM = frozenset(("ai.response.text", "ai.response.object", "final_result"))  # the answer, even if JSON
+VERBATIM = frozenset(("ai.response.text", "ai.response.object", "final_result", "lk.response.text"))
+"""Attributes that hold the answer itself, even if it is JSON."""
+DETAILS_EVENT = "gen_ai.client.inference.operation.details"
+"""An event or a log record that holds content in the attributes that a span would."""
 EVENT_CONTENT = ("content", "message", "gen_ai.prompt", "gen_ai.completion", "gen_ai.event.content")
+WITHHELD = frozenset(("<elided>", "__REDACTED__", "[REDACTED]", "redacted-by-litellm"))
+"""What libraries write in place of content when capture is off."""
+OBJECT_REPR = re.compile(r"<[\w.]+ object\b[^<>]{0,200}>|\[object \w+\]")
+CONSTRUCTOR_REPR = re.compile(r"[A-Z]\w+\((?:\w+=.*(?:\)|\.\.\.)|\))", re.DOTALL)
+"""What libraries write for a value that they cannot serialize."""
 
 ROLE_OF = {
     **{role: role for role in ("system", "user", "assistant", "tool")},
     "developer": "system",
     "human": "user",
     "ai": "assistant",
+    "aimessagechunk": "assistant",
     "model": "assistant",
     "function": "tool",
 }
 ENVELOPES = (
     *("messages", "message", "choices", "generations", "candidates", "contents"),  # of model APIs
-    *("inputs", "outputs", "update", "kwargs", "data"),  # of decorators and LangChain
+    *("inputs", "outputs", "update", "kwargs", "data", "replies", "raw"),  # of decorators and frameworks
     *("prompt", "input", "question", "query", "output", "answer"),  # of applications
 )
 """Keys under which an object may hold the messages."""
-MESSAGE_BODY = ("parts", "content", "contents", "text")
+MESSAGE_ENVELOPES = ("content", "items")
+"""Likewise, but only where what they hold states its role."""
+SYSTEM_PROMPT = ("system", "system_instruction", "systemInstruction", "instructions")
+MESSAGE_BODY = ("parts", "content", "contents", "blocks", "text")
 MESSAGE_CALLS = ("tool_calls", "toolCalls")
 
-TEXT_PARTS = frozenset(("text", "input_text", "output_text", "refusal"))
-HIDDEN_PARTS = frozenset(("reasoning", "thinking", "redacted_thinking", "step-start"))
-CALL_PARTS = frozenset(("tool_call", "tool-call", "tool_use", "function_call"))
-RESULT_PARTS = frozenset(
-    ("tool_call_response", "tool-result", "tool_result", "function_call_output", "function_response")
-)
-PART_ENVELOPES = ("message_content", "tool_call", "function", "function_call", "function_response")
+TEXT, HIDDEN, CALL, RESULT, MEDIA = "text", "hidden", "call", "result", "media"
+PART_TYPES = {
+    **dict.fromkeys(("text", "input_text", "output_text", "refusal"), TEXT),
+    **dict.fromkeys(("reasoning", "thinking", "redacted_thinking", "redacted-reasoning", "step-start"), HIDDEN),
+    **dict.fromkeys(("tool_call", "tool-call", "tool_use", "function_call"), CALL),
+    **dict.fromkeys(("server_tool_use", "mcp_tool_use", "server_tool_call", "web_search_call"), CALL),
+    **dict.fromkeys(("tool_call_response", "tool-result", "tool_result", "server_tool_call_response"), RESULT),
+    **dict.fromkeys(("function_call_output", "function_response"), RESULT),
+    **dict.fromkeys(("image", "image_url", "input_image", "input_audio", "input_file", "blob"), MEDIA),
+}
+"""What a part is, by its `type`. Anthropic's many `…_tool_result` are results too."""
+PART_KEYS = {
+    **dict.fromkeys(("tool_call", "function", "function_call", "functionCall", "toolUse"), CALL),
+    **dict.fromkeys(("executable_code", "executableCode", "server_tool_call"), CALL),
+    **dict.fromkeys(("function_response", "functionResponse", "toolResult", "tool_call_result"), RESULT),
+    **dict.fromkeys(("code_execution_result", "codeExecutionResult", "server_tool_call_response"), RESULT),
+    **dict.fromkeys(("reasoningContent", "reasoning", "cachePoint"), HIDDEN),
+    **dict.fromkeys(("inline_data", "inlineData", "file_data", "fileData"), MEDIA),
+    **dict.fromkeys(("image", "document", "video", "audio"), MEDIA),
+    **dict.fromkeys(("message_content", "guardContent", "citationsContent"), TEXT),
+    "origin": RESULT,  # the call, inside Haystack's result
+}
+"""What a part with no `type` is, by the key that holds its object, as in Gemini and Bedrock."""
+THOUGHT_SIGNATURES = ("thought_signature", "thoughtSignature")
 PART_TEXT = ("text", "content", "refusal")
-CALL_ID = ("tool_call_id", "toolCallId", "tool_use_id", "call_id", "id")
-CALL_NAME = ("name", "toolName")
-CALL_ARGUMENTS = ("arguments", "args", "input")
+MEDIA_TYPE = ("modality", "mime_type", "mimeType")
+CALL_ID = ("tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "call_id", "id")
+CALL_NAME = ("name", "toolName", "tool_name")
+CALL_ARGUMENTS = ("arguments", "args", "input", "code", "action")
 CALL_RESULT = ("response", "result", "output", "content")
-
-METADATA_PREFIXES = (
-    "mastra.metadata.",
-    "traceloop.association.properties.",
-    "langfuse.trace.metadata.",
-    "langfuse.observation.metadata.",
-    "ai.settings.context.",
-    "ai.telemetry.metadata.",
-)
-"""Under these, and in the JSON attribute `metadata`, libraries pass on the application's own keys."""
-
-
-def recorded(attributes: Mapping[str, Any], side: Side) -> Iterator[Any]:
-    """Each form in which a span records one side, the preferred one first, to be read by `structured`."""
-    names = list(attributes)
-    span_type = attributes.get(MASTRA_TYPE)
-    value: Any
-    for key in side.keys:
-        if key.endswith("."):
-            value = _gather(attributes, key, sorted(name for name in names if name.startswith(key)))
-        else:
-            value = attributes.get(key.format(type=span_type))
-        if value not in (None, "", []):
-            yield json.dumps(value) if key in _VERBATIM and isinstance(value, str) else value
-
-
-def structured(value: Any) -> Any:
-    """JSON text as the object, array or text that it holds. Other text, such as `42`, stays text."""
-    parsed = parse_json(value)
-    return parsed if isinstance(parsed, dict | list | str) else value
-
-
-def _gather(attributes: Mapping[str, Any], prefix: str, names: list[str]) -> list[Any]:
-    """Attributes such as `prefix.0.message.role` as the list that was flattened into them."""
-    tree: dict[str, Any] = {}
-    for name in names:
-        *path, leaf = name.removeprefix(prefix).split(".", _MAX_FLAT_DEPTH)
-        if path and path[0].isdecimal():
-            branch = tree
-            for step in path:
-                if not isinstance(branch.get(step), dict):
-                    branch[step] = {}
-                branch = branch[step]
-            branch[leaf] = attributes[name]
-    return list(_with_lists(tree))
-
-
-def _with_lists(tree: Any) -> Any:
-    if not isinstance(tree, dict):
-        return tree
-    if all(map(str.isdecimal, tree)):
-        return [_with_lists(tree[index]) for index in sorted(tree, key=lambda index: (len(index), index))]
-    return {key: _with_lists(branch) for key, branch in tree.items()}
+DOCUMENT_ID = ("id", "id_", "doc_id", "document_id")
+DOCUMENT_SOURCE = (*DOCUMENT_ID, "doc_uri", "source")
+"""In a document's metadata, for one that has no id."""

@@ -1,23 +1,41 @@
 """The question and the answer that feedback is about, for people to read and for datasets."""
 
-from collections.abc import Iterator
-from typing import cast
+import re
+from itertools import pairwise, takewhile
+from typing import Any, Literal, cast
 
 import msgspec
 
-from otel_feedback.context.content import EVENT_CONTENT, INPUT, OUTPUT, SYSTEM, Side, recorded, structured
-from otel_feedback.context.libraries import MASTRA_TYPE, MODEL_CALL
-from otel_feedback.context.messages import Message, ToolCall, ToolResult, read_messages, readable
+from otel_feedback.context import content
+from otel_feedback.context.capture import content_hint
+from otel_feedback.context.content import INPUT, OUTPUT, SYSTEM, Side
+from otel_feedback.context.libraries import MASTRA_TYPE, MODEL_CALL, RETRIEVER
+from otel_feedback.context.messages import (
+    Message,
+    ToolCall,
+    ToolResult,
+    after_last_question,
+    last_text,
+    readable,
+    tool_text,
+)
 from otel_feedback.context.placeholders import Use, fill_placeholders
+from otel_feedback.context.recorded import Said, as_recorded, said
 from otel_feedback.context.rehydrate import Trace
-from otel_feedback.context.tree import Node
+from otel_feedback.context.tree import Node, ancestry
 from otel_feedback.model.spans import DetailedSpan
+
+Part = Literal["input", "output", "messages"]
+_REACT_ANSWER = re.compile(r"Thought:.*?\n(?:Final )?Answer: *(.+)", re.DOTALL)
+_REACT_ACTION, _REACT_RESULT = "\nAction Input:", "Observation:"
 
 
 class Turn(msgspec.Struct, rename="camel"):
     input: str | None = None  # the last user message
     output: str | None = None  # the final assistant text
     messages: list[Message] = []  # what the answering model saw and said
+    cut: list[Part] = []  # the parts that the sender's limits cut short, or lost
+    content_hint: str | None = None  # how to turn capture on, where the library recorded no conversation
 
 
 def read_turn(trace: Trace[DetailedSpan], span_id: str | None = None) -> Turn:
@@ -27,24 +45,100 @@ def read_turn(trace: Trace[DetailedSpan], span_id: str | None = None) -> Turn:
         return Turn()
     if target.role == "tool":
         return _tool_turn(*_use(trace, target))
+    if target.role == RETRIEVER:
+        query = last_text(said(target.span, INPUT).messages, "user") or readable(as_recorded(target.span, INPUT))
+        return Turn(query, readable(as_recorded(target.span, OUTPUT)))
     # An outer span has the question as it was asked; the model's prompt may have been built around it.
-    call = target if target.role == MODEL_CALL else trace.nodes.get(target.answer_id, target)
-    inner = list(_ancestry(call))[::-1][target.depth :]
-    outer = list(_ancestry(target))[1:]
-    asked, answered = _nearest(inner, INPUT), _nearest(inner, OUTPUT)
-    asked = asked or _unshaped(target, INPUT) or _nearest(outer, INPUT)
-    answered = answered or _unshaped(target, OUTPUT) or _nearest(outer, OUTPUT)
-
-    history = _messages(call, INPUT) if call.role == MODEL_CALL else []
-    if MASTRA_TYPE in call.span.attributes:
-        start = _after_last_question(history)  # earlier turns' tools ran in other traces
-        history[start:] = fill_placeholders(history[start:], _uses_before(trace, call))
-    history = history or asked[: _after_last_question(asked)]
-    if not any(message.role == "system" for message in history):
-        history = _messages(call, SYSTEM) + history
-    return Turn(
-        _last_text(asked, "user"), _last_text(answered, "assistant"), history + (_messages(call, OUTPUT) or answered)
+    path = list(ancestry(trace.nodes.get(target.answer_id, target)))
+    inner, outer = path[::-1][target.depth :], list(ancestry(target.parent))
+    asked, answered = (
+        _nearest(inner, side) or _unshaped(target, side) or _nearest(outer, side) or Said([])
+        for side in (INPUT, OUTPUT)
     )
+
+    # Several libraries may each have recorded the one call.
+    records = list(takewhile(lambda node: node.role == MODEL_CALL, path))
+    prompt = _nearest(records, INPUT, any_role=True)
+    seen = prompt or asked._replace(messages=asked.messages[: after_last_question(asked.messages)])
+    reply = _nearest(records or path[:1], OUTPUT, any_role=True) or answered
+    history = list(seen.messages)
+    if MASTRA_TYPE in path[0].span.attributes:
+        start = after_last_question(history)  # earlier turns' tools ran in other traces
+        history[start:] = fill_placeholders(history[start:], _uses_before(trace, path[0]))
+    if not any(message.role == "system" for message in history):
+        history = said(path[0].span, SYSTEM).messages + history
+
+    turn = Turn(_question(asked), _final_text(answered, reply), history + reply.messages)
+    lost: dict[Part, bool] = {
+        "input": asked.lost_end and (turn.input is None or asked.messages[-1].role == "user"),
+        "output": answered.lost_end,
+        "messages": seen.is_cut or reply.is_cut,
+    }
+    turn.cut = [part for part, is_lost in lost.items() if is_lost]
+    recorded_text = turn.output or turn.cut or (prompt and any(message.text for message in prompt.messages))
+    if not recorded_text and (records or (path[0].role == "agent" and not turn.input)):
+        turn.content_hint = content_hint(cast(DetailedSpan, node.span) for node in path)
+    return turn
+
+
+def _nearest(nodes: list[Node], side: Side, any_role: bool = False) -> Said | None:
+    """What the first of these spans says, one that is whole before one that is cut."""
+    cut = None
+    for node in nodes:
+        found = said(node.span, side)
+        if side is INPUT:
+            found = found._replace(messages=_with_observations(found.messages))
+        if found.lost_end:
+            cut = cut if cut and cut.messages else found
+        elif any(any_role or message.role == side.role for message in found.messages):
+            return found
+    return cut
+
+
+def _question(asked: Said) -> str | None:
+    """Where the end of a conversation is lost, the last question that is left may be an old one."""
+    if asked.lost_end:
+        start = after_last_question(asked.messages)
+        before, after = asked.messages[:start], asked.messages[start:]
+        was_answered = any(message.role == "assistant" and not message.tool_calls for message in after)
+        if was_answered or (not after and any(message.role == "assistant" for message in before)):
+            return None
+    return last_text(asked.messages, "user")
+
+
+def _final_text(answered: Said, reply: Said) -> str | None:
+    text, models = last_text(answered.messages, "assistant"), last_text(reply.messages, "assistant")
+    if text and models and text.strip() == models.strip():
+        text = models  # without the line break that some frameworks add
+    return react[1] if text and (react := _REACT_ANSWER.match(text)) else text
+
+
+def _with_observations(messages: list[Message]) -> list[Message]:
+    """A ReAct agent hands its tools' results to the model as if the user had said them."""
+    return messages[:1] + [
+        Message("tool", tool_results=[ToolResult(None, None, text.removeprefix(_REACT_RESULT).strip())])
+        if (text := message.text or "").startswith(_REACT_RESULT) and _REACT_ACTION in (before.text or "")
+        else message
+        for before, message in pairwise(messages)
+    ]
+
+
+def _unshaped(node: Node, side: Side) -> Said | None:
+    """Content of no known shape, such as a workflow's JSON, is better shown whole than not at all."""
+    value = as_recorded(node.span, side)
+    text = readable(value)
+    if not text or content.OBJECT_REPR.search(text) or any(mark in text for mark in content.WITHHELD):
+        return None
+    if node.role != MODEL_CALL and content.CONSTRUCTOR_REPR.fullmatch(text):
+        return None
+    return None if _is_conversation(value) else Said([Message(side.role, text)])
+
+
+def _is_conversation(value: Any) -> bool:
+    """Whether the shape is known, so that there was just no text in it."""
+    if isinstance(value, list):
+        return any(isinstance(item, dict) and ("role" in item or "message" in item) for item in value)
+    return isinstance(value, dict) and not value.keys().isdisjoint(("role", "messages", "choices", "candidates"))
 
 
 def _tool_turn(call: ToolCall, result: ToolResult) -> Turn:
@@ -55,8 +149,9 @@ def _tool_turn(call: ToolCall, result: ToolResult) -> Turn:
 
 
 def _use(trace: Trace[DetailedSpan], tool: Node) -> Use:
-    name = trace.context_of(tool.span.span_id).get("entity_name")
-    return ToolCall(None, name, _as_recorded(tool, INPUT)), ToolResult(None, name, _as_recorded(tool, OUTPUT))
+    name = trace.context_of(tool.span.span_id, facts=False).get("entity_name")
+    arguments, result = (tool_text(as_recorded(tool.span, side)) for side in (INPUT, OUTPUT))
+    return ToolCall(None, name, arguments), ToolResult(None, name, result)
 
 
 def _uses_before(trace: Trace[DetailedSpan], call: Node) -> list[Use]:
@@ -69,51 +164,3 @@ def _uses_before(trace: Trace[DetailedSpan], call: Node) -> list[Use]:
         if node.span.start_unix_nano <= call.span.start_unix_nano
     ]
     return [_use(trace, tool) for tool in sorted(tools, key=lambda tool: (tool.span.start_unix_nano, tool.finish))]
-
-
-def _ancestry(node: Node | None) -> Iterator[Node]:
-    while node:
-        yield node
-        node = node.parent
-
-
-def _nearest(nodes: list[Node], side: Side) -> list[Message]:
-    for node in nodes:
-        messages = _messages(node, side)
-        if any(message.role == side.role for message in messages):
-            return messages
-    return []
-
-
-def _messages(node: Node, side: Side) -> list[Message]:
-    for value in recorded(node.span.attributes, side):
-        messages = read_messages(value, side.role)
-        if side is OUTPUT:  # a graph's output is its whole state, earlier turns included
-            messages = messages[_after_last_question(messages) :]
-        if messages:
-            return messages
-    return [
-        message
-        for event in cast(DetailedSpan, node.span).details().events
-        if (role := side.events.get(event.name))
-        for key in EVENT_CONTENT
-        for message in read_messages(event.attributes.get(key), role)
-    ]
-
-
-def _unshaped(node: Node, side: Side) -> list[Message]:
-    """Content of no known shape, such as a workflow's JSON, is better shown whole than not at all."""
-    text = _as_recorded(node, side)
-    return [Message(side.role, text)] if text else []
-
-
-def _as_recorded(node: Node, side: Side) -> str | None:
-    return readable(structured(next(recorded(node.span.attributes, side), None)))
-
-
-def _after_last_question(messages: list[Message]) -> int:
-    return max((at + 1 for at, message in enumerate(messages) if message.role == "user"), default=0)
-
-
-def _last_text(messages: list[Message], role: str) -> str | None:
-    return next((message.text for message in reversed(messages) if message.role == role and message.text), None)

@@ -1,16 +1,21 @@
 """A trace's spans as a forest. Nothing here recurses, since a trace may be thousands of spans deep."""
 
-from collections.abc import Iterable
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from otel_feedback.context.conventions import read_role
-from otel_feedback.context.libraries import ASIDE, MODEL_CALL
+from otel_feedback.context.libraries import MODEL_CALL, NOT_A_CALL, PLAIN, ROLE_OF_NAME
 from otel_feedback.model.spans import Span
 
-_NOT_THE_ANSWER = frozenset((ASIDE, "tool", "scorer", "memory"))
+_MAX_HOSTS_TRIED = 64
 
 
 class Node:
-    """A span and its place. `present` is its attribute keys that the conventions know."""
+    """A span and its place. `present` is its attribute keys that the conventions know.
+
+    Nodes point only upwards. With no cycle among them, a trace is freed as soon as it is dropped.
+    """
 
     __slots__ = ("answer_id", "answer_rank", "depth", "finish", "parent", "present", "role", "span")
 
@@ -18,14 +23,23 @@ class Node:
         attributes = span.attributes
         self.span = span
         self.present = keys.intersection(attributes)
-        self.role = read_role(attributes, self.present)
+        role = read_role(attributes, self.present) if self.present else PLAIN
+        if role == PLAIN:
+            role = ROLE_OF_NAME.get(span.name, PLAIN)
+        elif role == MODEL_CALL and span.name.endswith(NOT_A_CALL):
+            role = PLAIN
+        self.role = role
         # Orders spans by when they ended. One that is still running will end after the rest.
         self.finish = (span.end_unix_nano or 2**64, span.start_unix_nano, span.span_id)
         self.parent: Node | None = None
         self.depth = -1
-        # The model call below it that gave its answer. Nodes point only upwards, so a trace is freed at once.
-        self.answer_id = ""
+        self.answer_id = ""  # the model call below it that gave its answer
         self.answer_rank: tuple[object, ...] = ()
+
+    @property
+    def is_adopted(self) -> bool:
+        """Whether `parent` stands in for a span that is missing."""
+        return self.parent is not None and self.parent.span.span_id != self.span.parent_id
 
 
 def build_tree(spans: Iterable[Span], keys: frozenset[str]) -> dict[str, Node]:
@@ -33,12 +47,34 @@ def build_tree(spans: Iterable[Span], keys: frozenset[str]) -> dict[str, Node]:
     nodes = {span.span_id: Node(span, keys) for span in spans}
     for node in nodes.values():
         node.parent = nodes.get(node.span.parent_id or "")
+    placed = _in_order(nodes)
+    tops = [node for node in placed.values() if node.parent is None]
+    if len(tops) > 1 and _adopt_orphans(placed, tops):
+        for node in nodes.values():
+            node.depth = -1
+        placed = _in_order(nodes)
+    return placed
+
+
+def ancestry(node: Node | None) -> Iterator[Node]:
+    """The node, then each one above it."""
+    while node:
+        yield node
+        node = node.parent
+
+
+def is_entry(span: Span) -> bool:
+    """Whether no ancestor is to be expected from the span's own process."""
+    return span.parent_id is None or span.has_remote_parent
+
+
+def _in_order(nodes: dict[str, Node]) -> dict[str, Node]:
     placed: dict[str, Node] = {}
-    for node in nodes.values():
+    for span_id, node in nodes.items():
+        if node.depth < 0 and (parent := node.parent) and parent.depth >= 0:
+            node.depth, placed[span_id] = parent.depth + 1, node
         while node.depth < 0:
             _place(node, placed)
-    for node in reversed(placed.values()):
-        _offer_answer(node)
     return placed
 
 
@@ -60,14 +96,33 @@ def _place(node: Node, placed: dict[str, Node]) -> None:
         placed[member.span.span_id] = member
 
 
-def _offer_answer(node: Node) -> None:
-    """The answer is the last model call to end. A tool's, guard's or judge's is the last resort."""
-    parent, answer, rank = node.parent, node.answer_id, node.answer_rank
-    if node.role == MODEL_CALL:
-        # A call inside a call is the same one, recorded by a second library, unless a tool made it.
-        node.answer_id = answer if rank and rank[0] else ""
-        answer, rank = node.answer_id or node.span.span_id, (True, node.finish)
-    elif answer and node.role in _NOT_THE_ANSWER:
-        rank = (False, rank[1])
-    if parent and answer and rank > parent.answer_rank:
-        parent.answer_id, parent.answer_rank = answer, rank
+def _adopt_orphans(nodes: dict[str, Node], tops: list[Node]) -> bool:
+    """Hang each span whose parent is missing below the span that was running when it started.
+
+    A gateway between two services often takes part in a trace and exports nothing.
+    """
+    entries = [top for top in tops if is_entry(top.span)]
+    if not entries:
+        return False
+    root = min(entries, key=lambda top: (top.span.parent_id is not None, _start(top), top.finish))
+    rooted = {root}
+    for node in nodes.values():
+        if node.parent in rooted:
+            rooted.add(node)
+    hosts = sorted(rooted, key=lambda node: (_start(node), node.depth, node.finish))
+    for top in tops:
+        if top is not root and top.span.parent_id is not None and top.span.parent_id not in nodes:
+            latest = hosts[max(bisect_right(hosts, _start(top), key=_start) - 1, 0)]
+            running = (
+                host
+                for host in islice(ancestry(latest), _MAX_HOSTS_TRIED)
+                if _start(host) <= _start(top) < host.finish[0]
+                # Only a span that lies wholly inside a model call is that call, as a proxy recorded it.
+                if host.role != MODEL_CALL or top.finish[0] <= host.finish[0]
+            )
+            top.parent = next(running, root if root.span.parent_id is None else None)
+    return any(top.parent for top in tops)
+
+
+def _start(node: Node) -> int:
+    return node.span.start_unix_nano

@@ -11,7 +11,10 @@ RESPONSE_ID = "gen_ai.response.id"
 MESSAGE_KEYS = (MESSAGE_ID, RESPONSE_ID)
 
 _PLACEHOLDERS = ("[Scrubbed due to", "__REDACTED__")  # Logfire's and OpenInference's
-_QUOTED_KEYS = ("langfuse.trace.metadata.", "langfuse.observation.metadata.")
+_QUOTED_KEYS = (
+    *("langfuse.trace.metadata.", "langfuse.observation.metadata.", "mlflow."),
+    *("feedback.", "user.id", "session.id", "gen_ai.conversation.id"),  # MLflow quotes the application's too
+)
 
 
 def attribute_text(key: str, value: Any) -> str | None:

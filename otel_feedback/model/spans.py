@@ -1,7 +1,7 @@
 """Spans as they are stored (opaque, by trace) and as they are read."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import msgspec
 
@@ -34,9 +34,20 @@ class Span(Protocol):
     @property
     def end_unix_nano(self) -> int: ...
     @property
+    def failed(self) -> bool: ...
+    @property
     def attributes(self) -> Mapping[str, Any]: ...
     @property
     def resource(self) -> Mapping[str, Any]: ...
+
+
+SpanT = TypeVar("SpanT", bound=Span, covariant=True)
+
+
+class LoadedSpans(list[SpanT]):
+    """A stored trace's spans, and the other attributes stored with them, which may name people too."""
+
+    other_attributes: list[Mapping[str, Any]]  # of content records, and of spans that a later copy replaced
 
 
 class SpanEvent(NamedTuple):
@@ -57,9 +68,15 @@ class SpanDetails(NamedTuple):
     status_message: str
     scope_name: str
     scope_version: str
-    events: list[SpanEvent]
-    links: list[SpanLink]
+    event_count: int
+    link_count: int
+    dropped_attributes: int  # by the sender, at its limit
 
 
+@runtime_checkable
 class DetailedSpan(Span, Protocol):
     def details(self) -> SpanDetails: ...
+    def events(self, prefix: str = "") -> Iterator[SpanEvent]:
+        """Those whose names start so: its own, then its content records. Each is decoded when it is reached."""
+
+    def links(self) -> Iterator[SpanLink]: ...

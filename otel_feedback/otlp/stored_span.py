@@ -1,12 +1,13 @@
 """Stored spans, decoded only as far as they are read."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from otel_feedback.model.spans import SpanDetails, SpanEvent, SpanLink
+from otel_feedback.model.spans import LoadedSpans, SpanDetails, SpanEvent, SpanLink
 from otel_feedback.otlp.values import read_attributes, read_value
 from otel_feedback.otlp.views import view
 
@@ -30,39 +31,77 @@ view(
     status=(15, f"{_OTLP}.Status"),
     flags=(16, "fixed32"),
 )
-view("StoredScope", scope=(1, "bytes"), spans=(2, "SpanView[]"))
+# Reading leaves events and links as bytes: a span may have millions, and most readers want none.
+view(
+    "StoredSpanView",
+    span_id=(2, "bytes"),
+    parent_id=(4, "bytes"),
+    name=(5, "string"),
+    kind=(6, "int32"),
+    start=(7, "fixed64"),
+    end=(8, "fixed64"),
+    attributes=(9, _ATTRIBUTES),
+    dropped_attributes=(10, "uint32"),
+    events=(11, "bytes[]"),
+    links=(13, "bytes[]"),
+    status=(15, f"{_OTLP}.Status"),
+    flags=(16, "fixed32"),
+)
+_Record = view(
+    "StoredContentRecord",
+    time=(1, "fixed64"),
+    body=(5, "bytes"),
+    attributes=(6, _ATTRIBUTES),
+    span_id=(10, "bytes"),
+    observed_time=(11, "fixed64"),
+    event_name=(12, "string"),
+)
+view("StoredScope", scope=(1, "bytes"), spans=(2, "StoredSpanView[]"))
 view("StoredResource", resource=(1, "bytes"), scopes=(2, "StoredScope[]"))
-_Stored = view("StoredRequest", resources=(1, "StoredResource[]"))
+_Stored = view("StoredRequest", resources=(1, "StoredResource[]"), content=(1000, "ResourceItems[]"))
 _KINDS = {number: name.removeprefix("SPAN_KIND_").lower() for name, number in trace_pb2.Span.SpanKind.items()}
-_STATUSES = {trace_pb2.Status.STATUS_CODE_OK: "ok", trace_pb2.Status.STATUS_CODE_ERROR: "error"}
+_ERROR = trace_pb2.Status.STATUS_CODE_ERROR
+_STATUSES = {trace_pb2.Status.STATUS_CODE_OK: "ok", _ERROR: "error"}
+_RECORDS_OWN = frozenset(
+    (
+        "event.name",
+        "gen_ai.input.messages",
+        "gen_ai.output.messages",
+        "gen_ai.system_instructions",
+        "gen_ai.tool.definitions",
+    )
+)
+"""A content record's other attributes, such as the user, describe its span and fill the gaps in the span's."""
 
 
 class _Attributes(Mapping[str, Any]):
-    __slots__ = ("_map",)
+    __slots__ = ("native",)
 
     def __init__(self, native_map: Any) -> None:
-        self._map: Mapping[str, Any] = native_map
+        self.native: Mapping[str, Any] = native_map
 
     def __getitem__(self, key: str) -> Any:
-        value = self._map.get(key)  # indexing a protobuf map would add the key
+        value = self.native.get(key)  # indexing a protobuf map would add the key
         if value is None:
             raise KeyError(key)
-        return read_value(value)
+        return value.string_value or read_value(value)
 
     def __contains__(self, key: object) -> bool:
-        return key in self._map
+        return key in self.native
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._map)
+        return iter(self.native)
 
     def __len__(self) -> int:
-        return len(self._map)
+        return len(self.native)
 
 
 class StoredSpan:
     """A `DetailedSpan` read from the store. Its attributes come in no particular order."""
 
     __slots__ = (
+        "_records",
+        "_resource",
         "_scope",
         "_view",
         "attributes",
@@ -73,9 +112,11 @@ class StoredSpan:
         "start_unix_nano",
     )
 
-    def __init__(self, span: Any, resource: Mapping[str, Any], scope: bytes) -> None:
+    def __init__(self, span: Any, resource: Mapping[str, Any], raw_resource: bytes, raw_scope: bytes) -> None:
         self._view = span
-        self._scope = scope
+        self._resource = raw_resource
+        self._scope = raw_scope
+        self._records: Sequence[Any] = ()
         parent_id = span.parent_id
         self.span_id: str = span.span_id.hex()
         self.parent_id: str | None = parent_id.hex() if any(parent_id) else None
@@ -87,6 +128,10 @@ class StoredSpan:
     @property
     def name(self) -> str:
         return str(self._view.name)
+
+    @property
+    def failed(self) -> bool:
+        return bool(self._view.status.code == _ERROR)
 
     @property
     def has_remote_parent(self) -> bool:
@@ -103,38 +148,96 @@ class StoredSpan:
             status_message=span.status.message,
             scope_name=scope.name,
             scope_version=scope.version,
-            events=[
-                SpanEvent(event.name, event.time_unix_nano, read_attributes(event.attributes)) for event in span.events
-            ],
-            links=[
-                SpanLink(link.trace_id.hex(), link.span_id.hex(), read_attributes(link.attributes))
-                for link in span.links
-            ],
+            event_count=len(span.events) + len(self._records),
+            link_count=len(span.links),
+            dropped_attributes=span.dropped_attributes,
         )
 
+    def events(self, prefix: str = "") -> Iterator[SpanEvent]:
+        wanted = prefix.encode()
+        for raw in self._view.events:
+            if wanted in raw and (event := trace_pb2.Span.Event.FromString(raw)).name.startswith(prefix):
+                yield SpanEvent(event.name, event.time_unix_nano, read_attributes(event.attributes))
+        for record in self._records:
+            attributes = _Attributes(record.attributes)
+            if (name := record.event_name or str(attributes.get("event.name", ""))).startswith(prefix):
+                body = read_value(AnyValue.FromString(record.body))
+                fields = body if isinstance(body, dict) else {} if body is None else {"content": body}
+                yield SpanEvent(name, record.time or record.observed_time, dict(sorted(attributes.items())) | fields)
 
-def load_spans(data: bytes, resources: dict[bytes, Mapping[str, Any]] | None = None) -> list[StoredSpan]:
+    def links(self) -> Iterator[SpanLink]:
+        for link in map(trace_pb2.Span.Link.FromString, self._view.links):
+            yield SpanLink(link.trace_id.hex(), link.span_id.hex(), read_attributes(link.attributes))
+
+    def attach(self, records: Sequence[Any]) -> None:
+        self._records = records
+        added = {key: record.attributes[key] for record in records for key in set(record.attributes) - _RECORDS_OWN}
+        self.attributes = _Attributes(added | dict(self._view.attributes))
+
+    def rank(self) -> tuple[int, bytes, bytes, bytes]:
+        """Of two differing copies the later to end is kept, and then their bytes decide."""
+        return self.end_unix_nano, self._view.SerializeToString(deterministic=True), self._resource, self._scope
+
+
+def load_spans(data: bytes, resources: dict[bytes, Mapping[str, Any]] | None = None) -> LoadedSpans[StoredSpan]:
     """The spans in a trace's concatenated chunks, by span id, whatever the chunks' order or repetition.
 
-    Calls that share `resources` decode each one once.
+    There are none while only content records have come. Calls that share `resources` decode each one once.
     """
     resources = {} if resources is None else resources
+    stored = _Stored.FromString(data)
     spans: dict[str, StoredSpan] = {}
-    origins: dict[str, tuple[Any, bytes, bytes]] = {}
-    for group in _Stored.FromString(data).resources[:]:
+    others: list[Mapping[str, Any]] = []
+    for group in stored.resources[:]:
         raw_resource = group.resource
         resource = resources.get(raw_resource)
         if resource is None:
-            resource = resources[raw_resource] = _Attributes(_Resource.FromString(raw_resource).attributes)
+            resource = resources[raw_resource] = _read_resource(raw_resource)
         for scope in group.scopes[:]:
             raw_scope = scope.scope
             for parsed in scope.spans[:]:
-                span, origin = StoredSpan(parsed, resource, raw_scope), (parsed, raw_resource, raw_scope)
-                if span.span_id not in spans or _rank(*origin) > _rank(*origins[span.span_id]):
-                    spans[span.span_id], origins[span.span_id] = span, origin
-    return [spans[span_id] for span_id in sorted(spans)]
+                span = StoredSpan(parsed, resource, raw_resource, raw_scope)
+                if (known := spans.setdefault(span.span_id, span)) is not span:
+                    replaced, spans[span.span_id] = sorted((known, span), key=StoredSpan.rank)
+                    others += replaced.attributes, replaced.resource
+    if content := stored.content:
+        others += map(_read_resource, {group.resource for group in content})
+        for span_id, records in _records_by_span(content).items():
+            others += (_Attributes(record.attributes) for record in records)
+            if span_id in spans:
+                spans[span_id].attach(records)
+    loaded = LoadedSpans(map(spans.__getitem__, sorted(spans)))
+    loaded.other_attributes = others
+    return loaded
 
 
-def _rank(span: Any, resource: bytes, scope: bytes) -> tuple[int, bytes, bytes, bytes]:
-    """Of two differing copies the later to end is kept, and then their bytes decide."""
-    return span.end, span.SerializeToString(deterministic=True), resource, scope
+def _read_resource(raw: bytes) -> Mapping[str, Any]:
+    return _Attributes(_Resource.FromString(raw).attributes)
+
+
+def _records_by_span(content: Any) -> dict[str, list[Any]]:
+    """Each span's records, once each and in the order written.
+
+    A coarse clock gives many the same time, so their place in their batch comes next. For the same reason
+    two equal records in one batch are both kept, as when a user said "yes" twice.
+    """
+    places: dict[tuple[bytes, int], tuple[int, ...]] = {}
+    parsed: dict[bytes, Any] = {}
+    for group in content:
+        for scope in group.scopes:
+            batches: dict[bytes, list[tuple[int, bytes]]] = {}
+            for raw in scope.items:
+                if raw not in parsed:
+                    parsed[raw] = _Record.FromString(raw)
+                record = parsed[raw]
+                batches.setdefault(record.span_id, []).append((record.time or record.observed_time, raw))
+            for batch in batches.values():
+                seen: Counter[bytes] = Counter()
+                for position, (time, raw) in enumerate(batch):
+                    key, place = (raw, seen[raw]), (time, batch[0][0], batch[-1][0], -len(batch), position)
+                    places[key] = min(place, places.get(key, place))
+                    seen[raw] += 1
+    records: dict[str, list[Any]] = {}
+    for raw, _ in sorted(places, key=lambda key: (places[key], key)):
+        records.setdefault(parsed[raw].span_id.hex(), []).append(parsed[raw])
+    return records

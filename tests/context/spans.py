@@ -8,8 +8,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from otel_feedback.context.conventions import Conventions
 from otel_feedback.context.rehydrate import Trace
+from otel_feedback.model.record import FACT_FIELDS
 from otel_feedback.otlp.spans import load_spans, split_traces
 from otel_feedback.otlp.values import write_value
+from otel_feedback.otlp.views import ExportRequest, StoredChunk
 
 SAMPLES = Path(__file__).parent.parent / "data" / "traces"
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text(encoding="utf-8"))
@@ -27,6 +29,7 @@ class LiveSpan:
     name: str = "span"
     resource: dict = field(default_factory=dict)
     has_remote_parent: bool = False
+    failed: bool = False
 
 
 def agent(name):
@@ -71,6 +74,15 @@ def stored(body, mapping=None):
     chunks, refusals = split_traces(body, ())
     assert refusals.count == 0
     return Trace(load_spans(max(chunks, key=lambda chunk: chunk.span_count).data), Conventions(mapping))
+
+
+def content_chunk(logs):
+    """An ExportLogsServiceRequest's records, as they are stored beside their trace's spans."""
+    return StoredChunk(content=ExportRequest.FromString(logs).resources).SerializeToString()
+
+
+def without_facts(context):
+    return {name: value for name, value in context.items() if name not in FACT_FIELDS}
 
 
 def stored_span(attributes, **fields):

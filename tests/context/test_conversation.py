@@ -78,7 +78,7 @@ def test_an_image_is_named_and_not_copied():
     )
 
 
-@pytest.mark.parametrize("output", ['{"score":3}', '["a","b"]', '[{"role": "assi'])
+@pytest.mark.parametrize("output", ['{"score":3}', '["a","b"]'])
 def test_an_answer_that_is_no_message_is_shown_whole(output):
     assert read_turn(stored_span({"output.value": output})).output == output
 
@@ -122,7 +122,7 @@ WORDS = st.sampled_from(
         *content.ENVELOPES[:4],
         *content.MESSAGE_BODY,
         *content.MESSAGE_CALLS,
-        *content.PART_ENVELOPES,
+        *content.PART_KEYS,
     ]
 )
 JSON = st.recursive(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from otel_feedback.context.conventions import Conventions
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.record import CONTEXT_FIELDS
-from tests.context.spans import CHAT, LiveSpan, agent, chat, live, stored_span, tool
+from tests.context.spans import CHAT, LiveSpan, agent, chat, live, stored_span, tool, without_facts
 
 MESSAGE = "feedback.message.id"
 
@@ -63,10 +63,14 @@ def test_the_span_outranks_its_ancestors_and_they_the_resource():
         LiveSpan("root", None, {"user.id": "root", "session.id": "root"}),
         LiveSpan("leaf", "root", {"enduser.id": 7}, resource=resource | {"service.name": "unknown_service:x"}),
     )
-    assert trace.derive("leaf").context == {"user_id": "7", "session_id": "root", "environment": "resource"}
+    assert without_facts(trace.derive("leaf").context) == {
+        "user_id": "7",
+        "session_id": "root",
+        "environment": "resource",
+    }
 
 
-def test_only_the_model_and_mapped_attributes_come_from_the_answer():
+def test_only_the_model_the_person_and_mapped_attributes_come_from_the_answer():
     trace = live(
         LiveSpan("root", None, agent("a")),
         LiveSpan("draft", "root", chat("first") | {"prompt.version": "v1"}, 5),
@@ -74,7 +78,8 @@ def test_only_the_model_and_mapped_attributes_come_from_the_answer():
         mapping={"entityVersionId": "prompt.version"},
     )
     entity = {"entity_type": "agent", "entity_name": "a", "entity_version_id": "v2"}
-    assert trace.derive().context == {"model": "last", **entity, **{f"root_{k}": v for k, v in entity.items()}}
+    root = {f"root_{name}": value for name, value in entity.items()}
+    assert without_facts(trace.derive().context) == {"model": "last", "user_id": "u", **entity, **root}
 
 
 def test_an_agents_version_is_not_its_tools():
@@ -142,9 +147,11 @@ def test_the_applications_message_id_outranks_the_providers():
 
 def test_a_span_takes_the_one_message_below_it_or_else_the_answers():
     root, saved = LiveSpan("root"), LiveSpan("save", "root", {MESSAGE: "m1"})
-    assert live(root, saved).derive().context == {"message_id": "m1"}
-    assert live(root, saved, LiveSpan("other", "root", {MESSAGE: "m2"})).derive().context == {}
-    assert live(root, saved, LiveSpan("c", "root", CHAT | {MESSAGE: "m2"})).derive().context == {"message_id": "m2"}
+    assert without_facts(live(root, saved).derive().context) == {"message_id": "m1"}
+    assert without_facts(live(root, saved, LiveSpan("other", "root", {MESSAGE: "m2"})).derive().context) == {}
+    assert without_facts(live(root, saved, LiveSpan("c", "root", CHAT | {MESSAGE: "m2"})).derive().context) == {
+        "message_id": "m2"
+    }
 
 
 @pytest.mark.parametrize(
@@ -164,7 +171,7 @@ def test_a_span_takes_the_one_message_below_it_or_else_the_answers():
 )
 def test_a_usable_mapped_value_outranks_a_nearer_built_in_one(key, attributes, value):
     leaf = LiveSpan("leaf", "root", {"user.id": "built-in"})
-    assert live(LiveSpan("root", None, attributes), leaf, mapping={"userId": key}).context_of("leaf") == {
+    assert live(LiveSpan("root", None, attributes), leaf, mapping={"userId": key}).context_of("leaf", facts=False) == {
         "user_id": value
     }
 
@@ -181,17 +188,6 @@ def test_a_bad_mapping_is_named(mapping):
 )
 def test_tags_are_a_list_of_text(value, tags):
     assert live(LiveSpan("s", None, {"tag.tags": value})).derive().context.get("tags") == tags
-
-
-def test_values_cover_the_whole_trace():
-    trace = live(*nested_agents(), LiveSpan("stray", "missing", resource={"user.id": "ben"}))
-    assert trace.values("user_id") == {"ada", "ben"}
-
-
-def test_model_calls_are_told_from_agents_and_embeddings():
-    is_model_call, model = Conventions().is_model_call, {"gen_ai.request.model": "m"}
-    assert all(map(is_model_call, [CHAT, model, {"openinference.span.kind": "LLM"}]))
-    assert not any(map(is_model_call, [{}, agent("a") | model, {"gen_ai.operation.name": "embeddings"} | model]))
 
 
 @pytest.mark.parametrize("shape", ["deep", "wide", "ring"])
