@@ -89,7 +89,7 @@ def _continues(nodes: dict[str, Node], before: Node, call: Node) -> bool:
     if not _same_model(call, before):
         return False
     start, end = before.span.start_unix_nano, call.span.start_unix_nano
-    return any(start <= node.finish[1] <= end for node in nodes.values() if node.role == "tool")
+    return any(node.role == "tool" and start <= node.finish[1] <= end for node in reversed(nodes.values()))
 
 
 def _is_side_call(call: Node, earlier: list[Node]) -> bool:
@@ -99,22 +99,25 @@ def _is_side_call(call: Node, earlier: list[Node]) -> bool:
     shared = set(islice(ancestry(earlier[-1]), _NEAREST))
     above = list(islice(ancestry(call), _NEAREST))
     own = [node for node in above if node not in shared]
-    text, answers = _answer(call), list(filter(None, map(_answer, earlier)))
+    text, answers = _answer(call), map(_answer, reversed(earlier))
+    given = [answer] if (answer := next(filter(None, answers), None)) else []
     # What the application itself returned decides.
-    for node in reversed(above[len(own) :]):
-        if returned := _answer(node):
-            if text and (returned in text or text in returned) and returned not in answers:
-                return False
-            if returned in answers:
-                return returned != text
+    for returned in filter(None, map(_answer, reversed(above[len(own) :]))):
+        if returned not in given:
+            given += filter(None, answers)
+        if returned in given:
+            return returned != text
+        if text and (returned in text or text in returned):
+            return False
+    given += filter(None, answers)
     if any(_SIDE_NAME.search(_WORD_START.sub(" ", node.span.name[:200])) for node in own):
         return True
-    if not answers:
+    if not given:
         return not text and _is_much_shorter(call, earlier[-1])
     instruction = _instruction(call, earlier)
     if _ASKS_FOR_TITLE.search(instruction):
-        return len(text or "") <= min(_TITLE_CHARS, 2 * max(map(len, answers)))
-    return bool(_ASKS_FOR_FOLLOW_UPS.search(instruction)) and _quotes(call, answers)
+        return len(text or "") <= min(_TITLE_CHARS, 2 * max(map(len, given)))
+    return bool(_ASKS_FOR_FOLLOW_UPS.search(instruction)) and _quotes(call, given)
 
 
 def _same_model(call: Node, other: Node) -> bool:

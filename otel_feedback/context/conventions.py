@@ -10,7 +10,7 @@ from otel_feedback.context.libraries import MLFLOW_MARK, MODEL_CALL, PLAIN, Key
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.limits import MAX_TAGS
 from otel_feedback.model.record import CONTEXT_FIELDS, ENTITY_TYPES, FACT_FIELDS, FIELDS, Context
-from otel_feedback.model.span_attributes import MESSAGE_KEYS, attribute_text, parse_json
+from otel_feedback.model.span_attributes import MESSAGE_KEYS, RESPONSE_ID, attribute_text, parse_json
 
 MAX_TAG_CHARS = 256
 METADATA = "metadata."
@@ -84,6 +84,8 @@ class Conventions:
         """The attributes that group traces into a conversation. Many libraries have only a session id."""
         self.message_keys = _plain_keys([*mapped.get("message_id", ()), *MESSAGE_KEYS])
         """The attributes by which a message id finds a span, the preferred one first."""
+        self.mark_keys = tuple(key for key in self.message_keys if key != RESPONSE_ID)
+        """Those of them that the application sets, as against the model's provider."""
         self.by_field = {
             name: Lookup({name: (*readings.get(name, ()), *_CONTEXT[name])})
             for name in (*_PERSON, "session_id", "thread_id")
@@ -245,6 +247,7 @@ _ENTITIES = {
     )
     for entity_type in ENTITY_TYPES
 }
+OF_CALL = Lookup({name: _CONTEXT[name] for name in ("model", "entity_version_id")})
 USAGE = Lookup(libraries.USAGE)
 INNER_AGENT = Lookup({"entity_name": libraries.INNER_AGENT})
 _ROLE_KEYS = libraries.MODEL_CALL_KEYS.union(libraries.ROLES, [libraries.HAYSTACK_TYPE])

@@ -1,5 +1,8 @@
 """The facts of an answer: how long it took, what it used, and what went wrong on the way."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+
 from otel_feedback.context.content import OUTPUT
 from otel_feedback.context.conventions import MAX_TAG_CHARS, USAGE, read_entity
 from otel_feedback.context.libraries import ASIDE, ERROR_TYPE, MODEL_CALL, RETRIEVER
@@ -7,79 +10,89 @@ from otel_feedback.context.recorded import document_ids, said
 from otel_feedback.context.tree import Node
 from otel_feedback.model.limits import MAX_TAGS
 from otel_feedback.model.record import Context
-from otel_feedback.model.times import NS_PER_MS
 
 _COST_UNITS = 10**12  # costs are added as whole numbers, so that their order cannot change the sum
-_RUNNING = "running"
-_Totals = dict[str, "int | frozenset[str]"]
+_NO_USAGE = (ASIDE, RETRIEVER)
+_NONE: frozenset[str] = frozenset()
+
+
+class _Totals:
+    __slots__ = ("is_running", "names", "usage")
+
+    def __init__(self) -> None:
+        self.usage: dict[str, int] = {}
+        self.names: dict[str, frozenset[str]] = {}
+        self.is_running = False
+
+    def add_names(self, field: str, names: Iterable[str]) -> None:
+        known = self.names.get(field, _NONE).union(names)
+        self.names[field] = known if len(known) <= MAX_TAGS else frozenset(sorted(known)[:MAX_TAGS])
+
+    def add(self, other: "_Totals") -> None:
+        for field, amount in other.usage.items():
+            self.usage[field] = self.usage.get(field, 0) + amount
+        for field, names in other.names.items():
+            self.add_names(field, names)
+        self.is_running |= other.is_running
 
 
 class Facts:
     """Totals for every span and all below it, from one pass over the trace."""
 
     def __init__(self, nodes: dict[str, Node], calls: list[Node]) -> None:
-        """`calls` are those that could have given the answer, in order of ending."""
-        self._totals: dict[Node, _Totals] = {}
-        # With only a model's client instrumented, tools have no spans, and only the conversation names them.
-        by_messages = len(calls) > 1 and all(node.role != "tool" for node in nodes.values())
-        asking = set(calls) if by_messages else ()
+        """`calls` are those that could have given the answer."""
+        self._totals: defaultdict[Node, _Totals] = defaultdict(_Totals)
+        totals, has_tools = self._totals, any(node.role == "tool" for node in nodes.values())
+        if len(calls) > 1 and not has_tools:
+            # With only a model's client instrumented, tools have no spans, and only the replies name them.
+            for call in calls:
+                totals[call].add_names("tools", _short(_tools_called(call)))
         for node in reversed(nodes.values()):
-            totals = self._totals.get(node)
-            if own := _own(node, totals or {}):
-                totals = self._totals[node] = _add(totals, own) if totals else own
-            if node in asking:
-                totals = self._totals[node] = _add(totals or {}, {"tools": _names(_tools_called(node))})
-            if totals and (parent := node.parent):
-                known = self._totals.get(parent)
-                self._totals[parent] = _add(known, totals) if known else totals
+            if node.role == "tool":
+                self._count_tool(node)
+            elif node.role == RETRIEVER:
+                totals[node].add_names("documents", _short(document_ids(node.span)))
+            if not node.present.isdisjoint(USAGE.keys) and node.role not in _NO_USAGE:
+                self._count_usage(node)
+            if not node.span.end_unix_nano:
+                totals[node].is_running = True
+            if node in totals and node.parent:
+                totals[node.parent].add(totals[node])
 
     def of(self, node: Node) -> Context:
         """Empty while it or a span below it is running: a part of a total would pass for the whole."""
-        totals: Context = self._totals.get(node, {})
-        if _RUNNING in totals:
+        totals, span = self._totals[node], node.span
+        if totals.is_running:
             return {}
-        facts = {**totals, **{name: sorted(totals.get(name, ())) for name in ("tools", "failed_tools", "documents")}}
+        facts: Context = dict(totals.usage)
+        for field in "tools", "failed_tools", "documents":
+            facts[field] = sorted(totals.names.get(field, _NONE))
         if "cost" in facts:
             facts["cost"] /= _COST_UNITS
-        if 0 < node.span.start_unix_nano <= node.span.end_unix_nano:
-            facts["duration_ms"] = round((node.span.end_unix_nano - node.span.start_unix_nano) / NS_PER_MS, 3)
+        if 0 < span.start_unix_nano <= span.end_unix_nano:
+            facts["duration_ms"] = (span.end_unix_nano - span.start_unix_nano) // 1000 / 1000
         return facts
 
+    def _count_tool(self, node: Node) -> None:
+        span = node.span
+        name = read_entity("tool", span.name, span.attributes, node.present).get("entity_name", "")
+        if 0 < len(name) <= MAX_TAG_CHARS:
+            self._totals[node].add_names("tools", (name,))
+            if ERROR_TYPE in node.present or span.failed:
+                self._totals[node].add_names("failed_tools", (name,))
 
-def _own(node: Node, below: _Totals) -> _Totals:
-    span, role, present = node.span, node.role, node.present
-    own: _Totals = {} if span.end_unix_nano else {_RUNNING: 1}
-    if role == RETRIEVER:
-        own["documents"] = _names(document_ids(span))
-    elif role == "tool" and (name := read_entity(role, span.name, span.attributes, present).get("entity_name")):
-        own["tools"] = names = _names({name})
-        if span.failed or ERROR_TYPE in present:
-            own["failed_tools"] = names
-    if role not in (ASIDE, RETRIEVER) and not present.isdisjoint(USAGE.keys):
-        # What an outer span states repeats what is below it, unless it is a call whose tool made other calls.
-        adds = role == MODEL_CALL and not node.answer_id
-        for field, amount in USAGE.read(span.attributes, present).items():
-            if adds or not below.get(field):
-                own[field] = round(amount * _COST_UNITS if field == "cost" else amount)
-    return own
+    def _count_usage(self, node: Node) -> None:
+        """What an outer span states repeats what is below it, unless it is a call whose tool made other calls."""
+        usage, adds = self._totals[node].usage, node.role == MODEL_CALL and not node.answer_id
+        for field, amount in USAGE.read(node.span.attributes, node.present).items():
+            below = usage.get(field, 0)
+            if adds or not below:
+                usage[field] = below + round(amount * _COST_UNITS if field == "cost" else amount)
 
 
 def _tools_called(call: Node) -> set[str]:
     return {use.name for message in said(call.span, OUTPUT).messages for use in message.tool_calls if use.name}
 
 
-def _names(names: set[str]) -> frozenset[str]:
-    return _first(frozenset(name for name in names if len(name) <= MAX_TAG_CHARS))
-
-
-def _first(names: frozenset[str]) -> frozenset[str]:
-    return frozenset(sorted(names)[:MAX_TAGS]) if len(names) > MAX_TAGS else names
-
-
-def _add(known: Context, more: Context) -> _Totals:
-    """A new dict, since a span with one child shares the child's."""
-    totals = known | more
-    for name in known.keys() & more.keys():
-        value = known[name]
-        totals[name] = value + more[name] if isinstance(value, int) else _first(value | more[name])
-    return totals
+def _short(names: set[str]) -> list[str]:
+    return [name for name in names if len(name) <= MAX_TAG_CHARS]

@@ -176,7 +176,7 @@ def _message(role: str, source: dict[str, Any]) -> Message:
 def _opened(part: dict[str, Any]) -> tuple[dict[str, Any], str | None, str]:
     """A part with its inner objects merged in; what it is, if that is known; and the library's word for it."""
     label, implied = _type(part), None
-    if label != "text":
+    if label != "text" and not content.PART_KEYS.keys().isdisjoint(part):
         for key, kind in content.PART_KEYS.items():
             if isinstance(inner := part.get(key), dict):
                 implied, label = implied or kind, _type(inner) or label or key

@@ -1,6 +1,7 @@
 """What one span recorded of its input and output: in its attributes, its events or its log records."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -12,10 +13,11 @@ from otel_feedback.context.messages import Message, after_last_question, first, 
 from otel_feedback.model.span_attributes import attribute_text, parse_json
 from otel_feedback.model.spans import DetailedSpan, Span, SpanEvent
 
+_DOCUMENT_ID = re.compile(r"retrieval\.documents\.\d+\.document\.id")
 _MAX_FLAT_DEPTH = 8
 _MAX_EVENTS = 10_000
 _USUAL_ATTRIBUTE_LIMIT = 128
-_EMPTY = (None, "", [], "{}")
+_EMPTY: tuple[Any, ...] = (None, "", [], "{}")
 
 
 class Form(NamedTuple):
@@ -67,10 +69,13 @@ def as_recorded(span: Span, side: Side) -> Any:
 
 def document_ids(span: Span) -> set[str]:
     """The documents that a retriever found."""
-    for form in _forms_in(span.attributes, OUTPUT, False):
+    attributes = span.attributes
+    if ids := _known(attributes[key] for key in attributes if _DOCUMENT_ID.fullmatch(key)):
+        return ids
+    for form in _forms_in(attributes, OUTPUT, False):
         value = form.value
         listed = first(value, ("documents", "output", "outputs")) if isinstance(value, dict) else value
-        if isinstance(listed, list) and (ids := set(filter(None, map(_document_id, listed)))):
+        if isinstance(listed, list) and (ids := _known(map(_document_id, listed))):
             return ids
     return set()
 
@@ -91,9 +96,10 @@ def _content_events(span: Span) -> list[SpanEvent]:
 
 def _forms_in(attributes: Mapping[str, Any], side: Side, at_limit: bool) -> Iterator[Form]:
     names = set(attributes)
+    joined = " ".join(names)  # one search in it rules out a whole prefix
     for key in side.keys:
-        if key.endswith("."):
-            if spread := sorted(name for name in names if name.startswith(key)):
+        if key[-1] == ".":
+            if key in joined and (spread := sorted(name for name in names if name.startswith(key))):
                 # At their limit some SDKs drop the oldest attributes, and some the newest.
                 lost_start = at_limit and not spread[0].startswith(f"{key}0.")
                 lost_end = at_limit and not lost_start and side is INPUT and 2 * len(spread) > len(names)
@@ -112,7 +118,11 @@ def _this_side(messages: list[Message], side: Side) -> list[Message]:
     return messages[after_last_question(messages) :] if side is OUTPUT else messages
 
 
-def _document_id(document: Any) -> str | None:
+def _known(ids: Iterable[Any]) -> set[str]:
+    return {text for value in ids if (text := attribute_text("", value))}
+
+
+def _document_id(document: Any) -> Any:
     if not isinstance(document, dict):
         return None
     for key in "document", "node", "kwargs":
@@ -121,7 +131,7 @@ def _document_id(document: Any) -> str | None:
     found = first(document, content.DOCUMENT_ID)
     if found is None and isinstance(metadata := parse_json(document.get("metadata")), dict):
         found = first(metadata, content.DOCUMENT_SOURCE)
-    return attribute_text("", found)
+    return found
 
 
 def _gather(attributes: Mapping[str, Any], prefix: str, names: list[str]) -> list[Any]:

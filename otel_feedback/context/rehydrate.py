@@ -10,6 +10,7 @@ from otel_feedback.context.answering import NOT_THE_ANSWER, choose_answers
 from otel_feedback.context.conventions import (
     BUILT_IN,
     METADATA,
+    OF_CALL,
     Attributes,
     Conventions,
     read_entity,
@@ -30,8 +31,8 @@ _RUNS = frozenset(("agent", "workflow_run", CHAIN))
 _ENTITY_FIELDS = ("entity_type", "entity_id", "entity_name", "entity_version_id")
 _PARENT_FIELDS = {name: f"parent_{name}" for name in _ENTITY_FIELDS}
 _ROOT_FIELDS = {name: f"root_{name}" for name in _ENTITY_FIELDS}
-_FROM_THE_ANSWER = ("message_id", "user_id", "session_id", "thread_id", "organization_id")
 _SEVERAL = ""
+_SHALLOW = 32  # a path this short may be walked again for each span
 _MAX_PAIRS = 100_000  # of users and organizations
 
 
@@ -73,6 +74,7 @@ class Trace(Generic[SpanT]):
         self._conventions = conventions
         self._other_attributes: Sequence[Attributes] = spans.other_attributes if isinstance(spans, LoadedSpans) else ()
         self.nodes = build_tree(spans, conventions.keys)
+        self._present = frozenset[str]().union(*[node.present for node in self.nodes.values()])
         self._calls = choose_answers(self.nodes)
         self._lineages: dict[Node, _Lineage] = {}
         self._own_contexts: dict[Node, Context] = {}
@@ -203,8 +205,8 @@ class Trace(Generic[SpanT]):
 
     def _mark(self, node: Node) -> str | None:
         """The application's message id on a span, as against the provider's."""
-        for key in self._conventions.message_keys:
-            if key in node.present and key != RESPONSE_ID and (text := attribute_text(key, node.span.attributes[key])):
+        for key in self._conventions.mark_keys:
+            if key in node.present and (text := attribute_text(key, node.span.attributes[key])):
                 return text
         return None
 
@@ -212,7 +214,7 @@ class Trace(Generic[SpanT]):
         """The outermost span that has the same answer as this one, and no other message."""
         if node.parent is None:
             return node
-        answer, messages = node.answer_id or node.span.span_id, self._sole("message_id")
+        answer, messages = node.answer_id or node.span.span_id, self._marks()
         if not node.answer_id and node.role != MODEL_CALL:
             answer = node.parent.answer_id  # an agent whose calls are not traced, or a span that only saves the message
         while node.parent and node.role not in NOT_THE_ANSWER and node.parent.role not in NOT_THE_ANSWER:
@@ -269,29 +271,34 @@ class Trace(Generic[SpanT]):
         return Facts(self.nodes, self._calls)
 
     def _context(self, node: Node, extent: Node) -> Context:
-        if node.answer_id and not self._lineage(node).entity and self._mark(node):
+        lineage = self._lineage(node)
+        if node.answer_id and not lineage.entity and self._mark(node):
             # A streaming route marks its own span before the agent starts; the message is still the agent's.
-            node = self._lineage(self.nodes[node.answer_id]).outermost or node
-        context, lineage = self._own_context(node).copy(), self._lineage(node)
+            node = self._outermost_above(self.nodes[node.answer_id]) or node
+            lineage = self._lineage(node)
+        context = self._own_context(node).copy()
         if node.parent and lineage.outermost is not node and self._lineage(node.parent).entity and not node.is_adopted:
             _copy_entity(self._own_context(node.parent), _PARENT_FIELDS, context)
         if lineage.outermost and is_entry(lineage.top):
             _copy_entity(self._own_context(lineage.outermost), _ROOT_FIELDS, context)
-        # Middleware or an instrumented client may be all that knows the person.
-        if "user_id" not in context:
-            self._fill_from_below(context, extent, ("user_id", "organization_id"))
-        if "session_id" not in context and "thread_id" not in context:
-            self._fill_from_below(context, extent, ("session_id", "thread_id"))
+        # An instrumented client or a middleware may be all that knows the person.
+        for field, lookup in self._conventions.by_field.items():
+            if field not in context and not self._present.isdisjoint(lookup.keys):
+                sole = self._sole(field)
+                if value := sole.get(node) or sole.get(extent):
+                    context[field] = value
         if "tags" in context:
             context["tags"] = context["tags"].copy()
         if self._conventions.mapped.keys and (keys := [name for name in context if name.startswith(METADATA)]):
             context["metadata"] = {name.removeprefix(METADATA): context.pop(name) for name in sorted(keys)}
         return context
 
-    def _fill_from_below(self, context: Context, node: Node, fields: tuple[str, ...]) -> None:
-        for field in fields:
-            if field not in context and (value := self._sole(field).get(node)):
-                context[field] = value
+    def _outermost_above(self, call: Node) -> Node | None:
+        """The call's `outermost`, reading no further down than it has to."""
+        for node in reversed(list(ancestry(call))) if call.depth < _SHALLOW else ():
+            if (lineage := self._lineage(node)).outermost and not lineage.is_wrapped:
+                return lineage.outermost
+        return self._lineage(call).outermost
 
     def _sole(self, field: str) -> dict[Node, str]:
         """For a span, the field's one value on it or below it, or `_SEVERAL`."""
@@ -299,7 +306,7 @@ class Trace(Generic[SpanT]):
             return self._sole_values[field]
         sole = self._sole_values[field] = {}
         lookup = self._conventions.by_field.get(field)
-        keys = lookup.keys if lookup else frozenset(self._conventions.message_keys) - {RESPONSE_ID}
+        keys = lookup.keys if lookup else self._conventions.mark_keys
         for node in [node for node in self.nodes.values() if not node.present.isdisjoint(keys)]:
             text = lookup.read(node.span.attributes, node.present).get(field) if lookup else self._mark(node)
             above: Node | None = node
@@ -308,35 +315,41 @@ class Trace(Generic[SpanT]):
                 above = above.parent
         return sole
 
+    def _marks(self) -> dict[Node, str]:
+        return {} if self._present.isdisjoint(self._conventions.mark_keys) else self._sole("message_id")
+
     def _own_context(self, node: Node) -> Context:
-        """All but the parent and root entities. Shared: never change it."""
+        """What the span, its ancestors, its resource and its answering call say. Shared: never change it."""
         if node in self._own_contexts:
             return self._own_contexts[node]
         lineage = self._lineage(node)
         from_resource, mapped = self._resource(node.span)
         context = self._own_contexts[node] = {**from_resource, **lineage.built_in, **lineage.entity}
+        marked = None if "message_id" in context else self._marks().get(node)
         if node.answer_id:
             call = self.nodes[node.answer_id]
-            below = self._lineage(call)
-            mapped = {**mapped, **below.mapped}
-            for field in _FROM_THE_ANSWER:
-                # Where the spans below name several people, the last to be answered is no better than the others.
-                is_new = field not in context and field in below.built_in
-                if is_new and (field == "message_id" or self._sole(field).get(node) != _SEVERAL):
-                    context[field] = below.built_in[field]
-            if "entity_version_id" in below.built_in and node.answer_rank[0] and node.role != "tool":
-                context.setdefault("entity_version_id", below.built_in["entity_version_id"])
-            # An ancestor's model is some other call's, and the span's own may have failed before a fallback answered.
-            asked_for = node.answer_rank[0] and libraries.REQUEST_MODEL in call.present
-            if "model" in below.built_in and (asked_for or not lineage.model or node in self._above_failures):
-                context["model"] = below.built_in["model"]
-        if "message_id" not in context and (marked := self._sole("message_id").get(node)):
-            context["message_id"] = marked
-        if RESPONSE_ID in node.present and (text := attribute_text("", node.span.attributes[RESPONSE_ID])):
-            context.setdefault("message_id", text)
+            self._add_from_call(context, node, call)
+            if self._conventions.mapped.keys:
+                mapped = {**mapped, **self._lineage(call).mapped}
+            if marked == _SEVERAL:
+                marked = self._lineage(call).built_in.get("message_id")
+        if not marked and RESPONSE_ID in node.present:
+            marked = attribute_text("", node.span.attributes[RESPONSE_ID])
+        if marked:
+            context.setdefault("message_id", marked)
         context |= mapped
         context |= lineage.mapped
         return context
+
+    def _add_from_call(self, context: Context, node: Node, call: Node) -> None:
+        stated, gave_answer = OF_CALL.read(call.span.attributes, call.present), node.answer_rank[0]
+        if "entity_version_id" in stated and gave_answer and node.role != "tool":
+            context.setdefault("entity_version_id", stated["entity_version_id"])
+        # An ancestor's model is some other call's, and the span's own may have failed before a fallback answered.
+        asked_for = gave_answer and libraries.REQUEST_MODEL in call.present
+        is_better = asked_for or not self._lineage(node).model or node in self._above_failures
+        if is_better and (model := stated.get("model") or self._lineage(call).built_in.get("model")):
+            context["model"] = model
 
     @cached_property
     def _above_failures(self) -> set[Node]:
