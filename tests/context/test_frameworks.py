@@ -11,7 +11,8 @@ from otel_feedback.context.conversation import read_turn
 from otel_feedback.context.rehydrate import Trace
 from otel_feedback.context.span_view import describe_spans
 from otel_feedback.model.record import FIELDS
-from otel_feedback.otlp.json import json_to_protobuf
+from otel_feedback.otlp.json import json_slices
+from otel_feedback.otlp.request import Refusals
 from otel_feedback.otlp.spans import load_spans
 from tests.context.spans import content_chunk
 
@@ -94,7 +95,7 @@ def test_the_messages_keep_each_tools_call_and_result(name):
 @pytest.mark.parametrize("name", REPORTS)
 def test_a_reported_shape_is_read_right(name):
     report = REPORTS[name]
-    body = json_to_protobuf("traces", (DATA / "reports" / f"{name}.traces.json").read_bytes())[0]
+    body = b"".join(json_slices("traces", (DATA / "reports" / f"{name}.traces.json").read_bytes(), Refusals()))
     trace = Trace(load_spans(body), Conventions())
     assert found(trace, report["want"]) == report["want"]
     messages = msgspec.to_builtins(read_turn(trace).messages)
