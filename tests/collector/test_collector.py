@@ -1,17 +1,20 @@
 import re
 import subprocess
 
+import grpc
 import httpx
 import pytest
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from otel_feedback import FeedbackRecorder
+from otel_feedback.otlp.spans import CONTENT_EVENTS
 from tests.support import wire
-from tests.support.collector import CONFIGS, Collector, collector_binary
-from tests.support.server import eventually
+from tests.support.collector import CONFIGS, Collector, collector_binary, free_port
+from tests.support.server import EXPORT_METHODS, eventually
 
 pytestmark = pytest.mark.timeout(1800)  # the first test builds the Collector
 
@@ -74,3 +77,31 @@ def test_the_filter_passes_feedback_however_its_event_is_named_and_nothing_else(
     [queue] = (collector.log_file.parent / "queue").glob("*_logs")
     assert b"otel.event.name" in queue.read_bytes()
     assert b"app.started" not in queue.read_bytes()
+
+
+@pytest.mark.parametrize("name", ["collector.yaml", "rated-traces.yaml"])
+def test_messages_metrics_and_large_batches_pass(name, start_server, start_collector):
+    server, backend = start_server(), start_server()
+    env = {"OTEL_FEEDBACK_ENDPOINT": server.grpc_target, "BACKEND_ENDPOINT": backend.url}
+    collector = start_collector(CONFIGS / name, COLLECTOR_RATED_ENDPOINT=f"127.0.0.1:{free_port()}", **env)
+
+    def post(signal, body):
+        headers = {"content-type": "application/x-protobuf"}
+        httpx.post(f"{collector.url}/v1/{signal}", content=body, headers=headers, timeout=120).raise_for_status()
+
+    metric = {"name": "calls", "sum": {"data_points": [{"as_int": 1}]}}
+    metrics = ExportMetricsServiceRequest(resource_metrics=[{"scope_metrics": [{"metrics": [metric]}]}])
+    post("metrics", metrics.SerializeToString())
+
+    # Without ids they are refused, which shows that each came.
+    named = [wire.log({"event.name": event}, event="") for event in CONTENT_EVENTS]
+    post("logs", wire.logs(*named, *(wire.log({}, event=event) for event in CONTENT_EVENTS)))
+    refusals = eventually(lambda: server.api().call("GET", "/refusals")["refusals"])
+    assert refusals[0]["count"] == 2 * len(CONTENT_EVENTS)
+
+    spans = [wire.span(f"{n + 1:016x}", {"text": "x" * 100_000}, f"{n + 1:032x}") for n in range(400)]
+    post("traces", wire.traces(*spans))
+    with grpc.insecure_channel(f"127.0.0.1:{collector.grpc_port}") as channel:
+        image = wire.span(wire.ROOT_SPAN, {"image": "x" * 25_000_000})
+        channel.unary_unary(EXPORT_METHODS["traces"])(wire.traces(image), timeout=120)
+    eventually(lambda: 'kind="spans",tenant="default"} 401' in httpx.get(f"{server.url}/metrics").text, 120)

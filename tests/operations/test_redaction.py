@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from otel_feedback.otlp.values import write_value
 from tests.operations.bytes_on_disk import found_in
 from tests.support import wire
 from tests.support.server import Server
@@ -47,3 +48,22 @@ def test_a_prompt_in_json_is_redacted_through_its_escapes_and_stays_json(api):
 def test_a_person_whose_id_matches_a_pattern_can_still_be_erased(api):
     api.send("traces", wire.traces(*wire.agent_run("c2" * 16, attributes={"user.id": "bob@example.com"})))
     assert api.call("POST", "/erase", {"userId": "bob@example.com"})["tracesDeleted"] == 1
+
+
+@pytest.mark.parametrize("encode", [json.dumps, dict], ids=["json", "map"])
+def test_a_person_named_inside_metadata_can_still_be_erased(api, encode):
+    metadata = encode({"user_id": "eve@example.com", "note": "cc mal@example.com"})
+    api.send("traces", wire.traces(*wire.agent_run("c3" * 16, attributes={"metadata": metadata})))
+    shown = api.http.get(f"/traces/{'c3' * 16}").text
+    assert "cc [redacted]" in shown
+    assert "mal@" not in shown
+    assert api.call("POST", "/erase", {"userId": "eve@example.com"})["tracesDeleted"] == 1
+
+
+def test_messages_in_log_records_are_redacted(api):
+    record = wire.log({"note": EMAIL}, "c4" * 16, wire.LLM_SPAN, event="gen_ai.user.message")
+    write_value(record.body, {"content": f"I am {EMAIL}"})
+    api.send("logs", wire.logs(record, resource={"owner": EMAIL}))
+    api.send("traces", wire.traces(*wire.agent_run("c4" * 16)))
+    assert "I am [redacted]" in api.http.get(f"/traces/{'c4' * 16}").text
+    assert not found_in(api.server.data, EMAIL.encode())
