@@ -38,6 +38,8 @@ def json_slices(signal: Signal, body: bytes, refusals: Refusals) -> Iterator[byt
     check_json_size(body)
     try:
         scopes = list(_read_scopes(signal, decode_mending(_BARE_NUMBER.sub(rb'\1"\2"', body), _Object)))
+    except InvalidInput:
+        raise
     except msgspec.ValidationError:
         raise InvalidInput("the body is JSON, but not an OTLP export request") from None
     except (msgspec.DecodeError, UnicodeError) as error:

@@ -85,7 +85,7 @@ def test_several_requests_near_the_limit_are_all_stored(server, transport):
     def send(_):
         if transport == "grpc":
             return server.api().send_grpc("traces", body)
-        eventually(lambda: server.api().post_otlp("traces", body).status_code == 200, 120)
+        return eventually(lambda: server.api().post_otlp("traces", body).status_code == 200, 120)
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(send, range(3)))

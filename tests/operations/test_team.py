@@ -9,6 +9,7 @@ import httpx
 import pytest
 import yaml
 
+from otel_feedback.tokens import Grant, SigningKey
 from otel_feedback.v1 import feedback_pb2 as pb
 from tests.support.server import ALL_SCOPES, EXPORT_METHODS, eventually
 from tests.support.tools import require
@@ -60,6 +61,11 @@ def test_sighup_takes_new_keys_and_a_bad_file_changes_nothing(start_server):
     def admitted():
         return [key for key in ("old", "new", None) if server.api(key).http.get("/feedback").status_code == 200]
 
+    def vote():
+        return server.api().http.get(f"{server.url}/v1/vote", headers={"authorization": f"Bearer {token}"})
+
+    token = SigningKey("s" * 64).sign(Grant(author="ada", feedback_type="thumbs", message_id="m"), 2**32)
+    assert vote().status_code == 401
     signing = {"signing_keys": [{"key": "s" * 64}]}
     missing = {"tls": {"cert_file": "none", "key_file": "none"}}
     for bad in "auth: [", "", yaml.safe_dump({"auth": keys("new")} | missing):
@@ -67,6 +73,7 @@ def test_sighup_takes_new_keys_and_a_bad_file_changes_nothing(start_server):
         assert admitted() == ["old"]
     assert "not reloaded" not in reload(server, yaml.safe_dump({"auth": keys("new") | signing}))
     assert admitted() == ["new"]
+    assert vote().status_code == 200
     with pytest.raises(grpc.RpcError, match="UNAUTHENTICATED"):
         server.api("old").send_grpc("logs", b"")
 
