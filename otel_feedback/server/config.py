@@ -78,7 +78,7 @@ class Config(Section):
     public_url: _Url | None = None
     trace_url: _Url | None = None
     evaluators: list[str] = field(default_factory=list)
-    attributes: dict[str, str] = field(default_factory=dict)
+    attributes: dict[str, str | list[str]] = field(default_factory=dict)
     types: dict[str, TypeRule] = field(default_factory=dict)
     retention: Retention = field(default_factory=Retention)
     redaction: Redaction | None = None

@@ -19,11 +19,13 @@ def summarize(config: Config, *, in_full: bool) -> Iterator[tuple[str, str]]:
     if not config.auth.keys:
         yield "Access", "no keys: anyone on this machine may read, write and delete"
     if in_full:
+        if config.evaluators:
+            yield "Evaluators", ", ".join(config.evaluators)
         for key in config.auth.keys:
             yield "Key", f"{key.name}: tenant {key.tenant}, scopes {', '.join(key.scopes)}"
         yield "TLS", config.tls.cert_file if config.tls else "off"
         for name, attribute in config.attributes.items():
-            yield "Attribute", f"{name} from {attribute}"
+            yield "Attribute", f"{name} from {attribute if isinstance(attribute, str) else ', else '.join(attribute)}"
         for name, rule in config.types.items():
             yield "Type", f"{name}: {list(rule.values) if rule.values else f'from {rule.min} to {rule.max}'}"
 
