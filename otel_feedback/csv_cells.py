@@ -16,7 +16,12 @@ UNCLEAR_NUMBER = re.compile(r"[-+−($€£¥]*+\d[-\d,.，．\s'’/%)$€£¥]
 _THUMBS = {"true": 1, "false": -1}
 
 # Text that already looks escaped is escaped again, so that reading can undo exactly one apostrophe.
-_FORMULA = re.compile(r"'*(?:[\t\r\n]|[\s\x00]*[-=+@＝＋－＠])")
+_SIGNS = "[-=+@＝＋－＠]"
+_FORMULA = re.compile(rf"'*+(?:[\t\r\n]|[\s\x00]*+{_SIGNS})")
+# A spreadsheet that splits on semicolons or tabs sees no quotes, so a cell can start in the middle of a text.
+_INNER_FORMULA = rf"""(?='*+(?:[^\S\t\r\n]|["\x00])*+{_SIGNS})"""
+_INNER_START = re.compile(rf"([;\t\r\n]){_INNER_FORMULA}")
+_INNER_ESCAPE = re.compile(rf"([;\t\r\n])'{_INNER_FORMULA}")
 _NOT_TEXT = re.compile(rf"'*+\s*+(?:{_NUMBER.pattern}|{UNCLEAR_NUMBER.pattern}|true|false|)\s*+", re.I)
 
 
@@ -30,6 +35,11 @@ def cell_text(column: str, cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _needs_escape(column, cell[1:]) else cell
 
 
+def without_inner_escapes(text: str) -> str:
+    """Only for a cell that `to_cells` wrote: in anyone else's, such an apostrophe is theirs."""
+    return _INNER_ESCAPE.sub(r"\1", text)
+
+
 def read_value(text: str) -> Value:
     """A value as people type it: a number, true or false, or else text."""
     bare = text.strip().replace("−", "-")
@@ -38,8 +48,11 @@ def read_value(text: str) -> Value:
 
 def _cell(column: str, value: Any) -> Any:
     if isinstance(value, str):
-        return f"'{value}" if _needs_escape(column, value) else value
-    return msgspec.json.encode(value).decode() if isinstance(value, list | dict) else value
+        text = _INNER_START.sub(r"\1'", value)
+        return f"'{text}" if _needs_escape(column, text) else text
+    if isinstance(value, list | dict):  # JSON has escapes of its own, and has used them for tabs and line breaks
+        return _INNER_START.sub(r"\\u003b", msgspec.json.encode(value).decode())
+    return value
 
 
 def _needs_escape(column: str, text: str) -> bool:

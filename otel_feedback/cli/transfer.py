@@ -16,6 +16,11 @@ from otel_feedback.errors import InvalidInput
 
 if TYPE_CHECKING:
     from otel_feedback.client.clients import FeedbackClient
+    from otel_feedback.model.transfer import TrainingCounts
+
+_BY_SUFFIX: dict[str, Literal["csv", "parquet"]] = {".csv": "csv", ".parquet": "parquet"}
+_LEFT_OUT = {"disagreed": "that people disagree on", "missing": "whose text is missing", "cut": "whose text is cut"}
+_UNSUITED = {"sft": "that nobody liked or corrected", "dpo": "with no correction", "kto": "with no vote for or against"}
 
 
 @connected
@@ -27,46 +32,71 @@ def export(
         Path | None, Option("--output", "-o", metavar="FILE", help="Written only if the export is whole.")
     ] = None,
     form: Annotated[
-        Literal["jsonl", "csv"] | None,
-        Option("--format", metavar="FORMAT", help="jsonl or csv; by default csv only for a .csv file."),
+        Literal["jsonl", "csv", "parquet", "dataset", "sft", "dpo", "kto"] | None,
+        Option(
+            "--format",
+            metavar="FORMAT",
+            help="jsonl, csv, parquet, dataset, or for training sft, dpo or kto. By default the file's suffix decides.",
+        ),
     ] = None,
     dataset: Annotated[bool, Option("--dataset", help="Add each answer's input, output and correction.")] = False,
     deletions: Annotated[bool, Option("--deletions", help="Add a line for each deleted id, of any type.")] = False,
 ) -> None:
-    """Write all matching feedback as JSONL, which imports without loss, or as CSV."""
-    form = form or ("csv" if output and output.suffix.lower() == ".csv" else "jsonl")
-    if dataset and form == "csv":
-        raise InvalidInput("a dataset holds conversations, so it is written as JSONL only")
-    lines = 0
-    with _writer(output) as write, progress("Exporting", shown=bool(output) or not sys.stdout.isatty()) as show:
-        for piece in client.export("dataset" if dataset else form, deletions=deletions, **filters):
+    """Write all matching feedback as JSONL, which imports without loss, as a table, or as rows to train on."""
+    form = form or _BY_SUFFIX.get(output.suffix.lower() if output else "", "jsonl")
+    if dataset and form not in ("jsonl", "dataset"):
+        raise InvalidInput(f"--dataset is a JSONL format of its own, so it cannot be {form}")
+    if form == "parquet" and not output and sys.stdout.isatty():
+        raise InvalidInput("Parquet is not text, so name a file", "--output")
+    lines, counts = 0, list["TrainingCounts"]()
+    on_counts = counts.append if form in _UNSUITED else None
+    shown = form != "parquet" and (bool(output) or not sys.stdout.isatty())
+    with _writer(output) as write, progress("Exporting", shown=shown) as show:
+        for piece in client.export("dataset" if dataset else form, deletions=deletions, on_counts=on_counts, **filters):
             write(piece)
             show(lines := lines + piece.count(b"\n"), None)
-    if output:
-        note(f"Wrote {output}." if form == "csv" else f"Wrote {lines:,} records to {output}.")
+    if counts:
+        note(f"Wrote {lines:,} rows{f' to {output}' if output else ''}.")
+        for reason, count in counts[0].left_out.items():
+            if count:
+                why = _LEFT_OUT.get(reason) or _UNSUITED[form]
+                note(f"Left out {count:,} {'answer' if count == 1 else 'answers'} {why}.")
+    elif output:
+        note(f"Wrote {output}." if form in ("csv", "parquet") else f"Wrote {lines:,} records to {output}.")
 
 
 @connected
 def import_feedback(
     client: "FeedbackClient",
     file: Annotated[Path, Argument(metavar="FILE", help="JSONL, JSON or CSV; - is stdin.")],
-    encoding: Annotated[str, Option(metavar="NAME", help="Such as cp1252 or utf-16.")] = "utf-8-sig",
-    timezone: Annotated[
-        str | None, Option(metavar="ZONE", help="Of times in a CSV that have no offset, such as UTC or Europe/Paris.")
+    dry_run: Annotated[bool, Option("--dry-run", help="Show how the rows are read, and send nothing.")] = False,
+    column: Annotated[
+        list[str] | None, Option(metavar="TITLE=FIELD", help="What a column holds, such as 'Bot reply=answer'.")
     ] = None,
-    skip_column: Annotated[list[str] | None, Option(metavar="TITLE", help="Leave this column of a CSV out.")] = None,
+    skip_column: Annotated[list[str] | None, Option(metavar="TITLE", help="Leave this column out.")] = None,
+    feedback_type: Annotated[
+        str | None, Option("--type", metavar="TYPE", help="The type of rows that name none, such as thumbs.")
+    ] = None,
+    value: Annotated[
+        list[str] | None, Option(metavar="WORD=VALUE", help="What a word or emoji means, such as great=5.")
+    ] = None,
+    date_order: Annotated[
+        Literal["dmy", "mdy", "ymd"] | None, Option(metavar="ORDER", help="Of dates like 03/04/26: dmy, mdy or ymd.")
+    ] = None,
+    timezone: Annotated[
+        str | None, Option(metavar="ZONE", help="Of times that have no offset, such as UTC or Europe/Paris.")
+    ] = None,
+    encoding: Annotated[str, Option(metavar="NAME", help="Such as cp1252 or utf-16.")] = "utf-8-sig",
     as_json: Json = False,
 ) -> None:
-    """Read an export, or plain records. Bad lines are named and skipped; a second run changes nothing."""
-    from otel_feedback.cli.importing import import_file
+    """Read an export, a spreadsheet's CSV, or a file from Langfuse, Open WebUI or the Collector.
 
-    counts = import_file(client, file, encoding, timezone, skip_column or [])
-    if not (counts.changed or counts.unchanged or counts.rejected):
-        note("The file holds no records.")
-    if as_json:
-        print_json(counts)
-    else:
-        print(f"{counts.changed:,} imported, {counts.unchanged:,} unchanged, {counts.rejected:,} rejected")
+    Bad lines are named and skipped; a second run changes nothing.
+    """
+    from otel_feedback.cli.importing import command
+
+    reading = command.reading_of(column or [], skip_column or [], feedback_type, value or [], date_order, timezone)
+    counts = command.run(client, file, encoding, reading, dry_run, as_json)
     if counts.rejected:
         raise Exit(1)
 

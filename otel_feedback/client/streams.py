@@ -1,7 +1,7 @@
 """The calls that give many items: every page, every change, an export."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Unpack
 
@@ -15,7 +15,7 @@ from otel_feedback.client.steps import Emit, Pause, Plan, Read, StreamPlan
 from otel_feedback.errors import Unavailable
 from otel_feedback.model.limits import MAX_PER_PAGE
 from otel_feedback.model.record import Feedback
-from otel_feedback.model.transfer import ExportFormat, Rehydrated
+from otel_feedback.model.transfer import ExportFormat, Rehydrated, TrainingCounts
 from otel_feedback.retry import backoff_s
 
 _log = logging.getLogger(__name__)
@@ -88,16 +88,29 @@ def export(
     format: ExportFormat = "jsonl",
     *,
     deletions: bool = False,
+    on_counts: Callable[[TrainingCounts], object] | None = None,
     **filters: Unpack[Filters],
 ) -> StreamPlan[bytes]:
-    """The bytes of an export, in pieces. Raises Unavailable if it is cut short."""
-    params = {"format": format, "deletions": deletions or None} | calls.query(remote, filters)
-    yield from remote.send("GET", "/export", params=params, stream=True)
+    """The bytes of an export, in pieces. Raises Unavailable if it is cut short.
+
+    For sft, dpo and kto, `on_counts` is told at the end how many answers were left out, and why.
+    """
+    params = {"format": format, "deletions": deletions or None, "counts": bool(on_counts) or None}
+    yield from remote.send("GET", "/export", params=params | calls.query(remote, filters), stream=True)
+    last_line = bytearray()  # held back while it could be the counts
     try:
         while (piece := (yield Read())) is not None:
+            if on_counts:
+                searched = max(len(last_line) - 1, 0)
+                last_line += piece
+                end = last_line.rfind(b"\n", searched, -1) + 1
+                piece = bytes(last_line[:end])
+                del last_line[:end]
             yield Emit([piece])
     except httpx.HTTPError as error:
         raise Unavailable(f"the export was cut short ({str(error) or type(error).__name__})") from None
+    if on_counts:
+        on_counts(msgspec.json.decode(last_line, type=TrainingCounts))
 
 
 def rehydrate(remote: Remote) -> StreamPlan[Rehydrated]:

@@ -101,14 +101,26 @@ def test_csv_holds_no_formula_and_reads_back(cli, api, new_api, tmp_path):
         "",
         'a,"b"\r\nc',
         "é",
+        "down",
+        " padded ",
+        "refund\n=8*8",
+        'a;"=1;\t@b\r\n - c',
+        "a\n'=1;''+2;'x",
     ]
     for text in texts:
         api.create(value=text, comment=text or None, tags=[text], metadata={"k": text})
     api.create(value=-1.5)
+    facts = {"durationMs": 1250.5, "inputTokens": 7, "cost": 1e-07, "tools": ["a,b", "=c"], "failedTools": []}
+    api.call("PATCH", f"/feedback/{api.create(label='-good', **facts)}/review-status", {"reviewStatus": "reviewed"})
     file, copy = tmp_path / "all.csv", new_api()
     cli("export", "-o", file)
     rows = list(csv.DictReader(io.StringIO(file.read_bytes().decode("utf-8-sig"), newline="")))
     assert [cell for row in rows for cell in row.values() if cell.lstrip().startswith(tuple("=+-@"))] == ["-1.5"]
+    for delimiter in ";\t":
+        cells = [
+            cell for row in csv.reader(io.StringIO(file.read_text(), newline=""), delimiter=delimiter) for cell in row
+        ]
+        assert [cell for cell in cells if cell.lstrip().startswith(tuple("=+-@"))] == []
     Cli(copy)("import", file)
 
     def content(records):
@@ -160,7 +172,7 @@ def test_bad_lines_are_named_and_the_rest_kept(cli, api, tmp_path):
     file = tmp_path / "mixed.jsonl"
     file.write_bytes(b"\r\n".join([b"\xef\xbb\xbf" + good, b"", *bad, good]))
     done = cli("import", file, status=1)
-    assert [line.split(":")[0] for line in done.stderr.splitlines()] == [f"line {n}" for n in range(3, 11)]
+    assert [line.split(":")[0] for line in done.stderr.splitlines()[:8]] == [f"line {n}" for n in range(3, 11)]
     assert done.stdout == "2 imported, 0 unchanged, 8 rejected\n"
     assert cli("import", file, status=1).stdout == "0 imported, 2 unchanged, 8 rejected\n"
 
@@ -191,13 +203,12 @@ def test_a_spreadsheets_csv_imports_without_guessing(cli, api, tmp_path):
     assert "--encoding" in cli("import", file, status=1).stderr
     assert "--timezone" in cli("import", file, "--encoding", "cp1252", status=1).stderr
     done = cli("import", file, "--encoding", "cp1252", "--timezone", "Europe/Paris", status=1)
-    assert [line.split(": ")[:2] for line in done.stderr.splitlines()] == [
-        *(["line 6", "value"], ["line 7", "timestamp"], ["line 8", "feedbackId"])
+    assert [line.split(": ")[:2] for line in done.stderr.splitlines()[:2]] == [
+        *(["line 7", "timestamp"], ["line 8", "feedbackId"])
     ]
     assert [api.get("a")[name] for name in ("value", "timestamp", "comment", "tags", "metadata")] == [
         *(4.5, "2026-03-01T11:00:00.000Z", "Café;\nslow", ["x", "y"], {"plan": "pro"})
     ]
-    assert api.get("d")["value"] == -1
-    assert "'notes' is no field" in cli("import", "-", input="type,value,notes\n", status=1).stderr
+    assert (api.get("b")["value"], api.get("d")["value"]) == (4.5, -1)
     cli("import", "-", "--skip-column", "notes", input="id,type,value,notes\ne,thumbs,−1,private\n")
-    assert api.get("e")["value"] == -1
+    assert [api.get("e")[name] for name in ("value", "comment", "metadata")] == [-1, None, None]

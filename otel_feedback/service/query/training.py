@@ -1,0 +1,123 @@
+"""Answers as the conversational rows that TRL's trainers take."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, Literal, get_args
+
+from otel_feedback.context.conversation import Turn
+from otel_feedback.context.messages import Message
+from otel_feedback.model.filters import Equals, Filter, Not, matches
+from otel_feedback.model.span_attributes import parse_json
+from otel_feedback.model.transfer import TrainingCounts, TrainingFormat
+from otel_feedback.service.core import Core
+from otel_feedback.service.filters import by_evaluators
+from otel_feedback.service.query.dataset import RatedAnswer
+from otel_feedback.service.scales import Scales
+
+_Reason = Literal["disagreed", "missing", "cut", "unsuited"]
+_Json = dict[str, Any]
+
+_MEDIA = r"(?:input_)?(?:image(?:_url)?|audio|file)|blob|uri|document"
+_PLACEHOLDER = re.compile(rf"^\[(?:{_MEDIA})\]$|\[tool(?:-result)?: [^\[\]]++\]|^__REDACTED__$", re.M)
+
+
+class _LeftOut(Exception):
+    def __init__(self, reason: _Reason) -> None:
+        self.reason = reason
+
+
+class TrainingRows:
+    """Makes a row of each answer that suits the format, and counts the others."""
+
+    def __init__(self, core: Core, tenant: str, conditions: Filter, form: TrainingFormat) -> None:
+        self.counts = TrainingCounts(0, dict.fromkeys(get_args(_Reason), 0))
+        self._form = form
+        self._scales = core.store.query(tenant, lambda table: Scales(core, table))
+        # Other filters choose answers only: a period or `negative` must not hide a vote that disagrees.
+        named = [c for c in conditions if isinstance(c, Equals) and c.field in ("feedback_type", "feedback_source")]
+        has_source = any(condition.field == "feedback_source" for condition in named)
+        self._voters: Filter = (*named,) if has_source else (*named, Not(by_evaluators(core)))
+
+    def row(self, answer: RatedAnswer) -> _Json | None:
+        try:
+            row = self._row(answer)
+        except _LeftOut as left_out:
+            self.counts.left_out[left_out.reason] += 1
+            return None
+        self.counts.rows += 1
+        return row
+
+    def _row(self, answer: RatedAnswer) -> _Json:
+        votes, correction, turn = set(self._votes(answer)), answer.correction(), answer.turn()
+        if correction is not None and correction.strip() in ("", (turn.output or "").strip()):
+            correction = None  # it corrects nothing
+        if correction and self._form != "kto":
+            prompt, better = _prompt(turn), _said(correction)
+            if self._form == "sft":
+                return {"prompt": prompt, "completion": better}
+            return {"prompt": prompt, "chosen": better, "rejected": _completion(turn)}
+        if self._form == "dpo" or not votes or (self._form == "sft" and True not in votes):
+            raise _LeftOut("unsuited")
+        if len(votes) > 1 or (correction and True in votes):
+            raise _LeftOut("disagreed")
+        row = {"prompt": _prompt(turn), "completion": _completion(turn)}
+        return {**row, "label": True in votes} if self._form == "kto" else row
+
+    def _votes(self, answer: RatedAnswer) -> Iterator[bool]:
+        """Whether each is above the middle of its scale. One at the middle takes no side."""
+        for entry in answer.entries:
+            if entry.id in answer.on_steps or not (entry.trace_id or entry.message_id):
+                continue  # a vote on a tool, or on a whole thread, does not say what this answer was worth
+            record = entry.record()
+            scale = self._scales.of(record.feedback_type, record.feedback_source)
+            if scale and not isinstance(record.value, str) and matches(self._voters, record):
+                middle = sum(scale) / 2
+                if record.value != middle:
+                    yield record.value > middle
+
+
+def _prompt(turn: Turn) -> list[_Json]:
+    """All that came before the answer. It ends with the user or a tool, so the trainer starts a new answer."""
+    messages = list(turn.messages)
+    while messages and messages[-1].role == "assistant":
+        messages.pop()
+    if not any(message.role == "user" for message in messages) or messages[-1].role not in ("user", "tool"):
+        raise _LeftOut("missing")
+    names = {call.id: call.name for message in messages for call in message.tool_calls if call.id}
+    return [written for message in messages for written in _written(message, names)]
+
+
+def _completion(turn: Turn) -> list[_Json]:
+    return _said(_whole(turn.output))
+
+
+def _said(text: str) -> list[_Json]:
+    return [{"role": "assistant", "content": text}]
+
+
+def _written(message: Message, names: dict[str, str | None]) -> Iterator[_Json]:
+    for result in message.tool_results:
+        name = result.name or names.get(result.id or "") or ""
+        yield {"role": "tool", "name": name, "content": _whole(result.result)}
+    if message.tool_calls:
+        calls = [{"name": _whole(call.name), "arguments": _arguments(call.arguments)} for call in message.tool_calls]
+        yield {
+            "role": message.role,
+            "content": _whole(message.text or ""),
+            "tool_calls": [{"type": "function", "function": call} for call in calls],
+        }
+    elif message.text:
+        yield {"role": message.role, "content": _whole(message.text)}
+
+
+def _arguments(text: str | None) -> _Json:
+    arguments = parse_json(text or "{}")
+    if isinstance(arguments, str) and arguments.lstrip().startswith("{"):
+        raise _LeftOut("cut")
+    return arguments if isinstance(arguments, dict) else {"input": arguments}  # a tool that takes one bare value
+
+
+def _whole(text: str | None) -> str:
+    if text is None or _PLACEHOLDER.search(text):
+        raise _LeftOut("missing")
+    return text
