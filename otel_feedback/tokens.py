@@ -23,7 +23,8 @@ MIN_SECRET_BYTES = 32
 MAX_TOKEN_CHARS = 7000  # it travels in a header, and common proxies stop at 8 KiB
 _NONCE_BYTES = 12
 _TARGET = ("trace_id", "span_id", "message_id")
-_CONTEXT = {FIELDS[name].json_name: name for name in CONTEXT_FIELDS if name not in _TARGET}
+_CONTEXT = {FIELDS[name].json_name: name for name in (*CONTEXT_FIELDS, "metadata") if name not in _TARGET}
+_DISPENSABLE = frozenset((*FACT_FIELDS, "metadata"))
 
 
 class Grant(msgspec.Struct, frozen=True):
@@ -73,7 +74,7 @@ class SigningKey:
         self._cipher = AESGCM(hmac.digest(self._secret, b"otel-feedback sealed context", "sha256"))
 
     def sign(self, grant: Grant, expires_unix_s: int) -> str:
-        """Facts that do not fit are left out, the longest first. The server reads those from the trace."""
+        """Facts and metadata that do not fit are left out, the longest first. The server reads them from the trace."""
         vote = grant.vote
         claims = _Claims(
             aud=AUDIENCE,
@@ -94,9 +95,9 @@ class SigningKey:
             token = jwt.encode(msgspec.to_builtins(claims), self._secret, "HS256", {"kid": self.id})
             if len(token) <= MAX_TOKEN_CHARS:
                 return token
-            if not (facts := [key for key in context if _CONTEXT[key] in FACT_FIELDS]):
+            if not (spare := [key for key in context if _CONTEXT[key] in _DISPENSABLE]):
                 raise InvalidInput(f"the token would be longer than {MAX_TOKEN_CHARS} characters; pass less context")
-            del context[max(facts, key=lambda key: len(str(context[key])))]
+            del context[max(spare, key=lambda key: len(str(context[key])))]
 
     def verify(self, token: str) -> Grant:
         try:

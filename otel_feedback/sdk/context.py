@@ -9,7 +9,7 @@ from otel_feedback.context.rehydrate import Trace
 from otel_feedback.model.record import CONTEXT_FIELDS, FIELDS
 from otel_feedback.sdk.processor import FeedbackSpanProcessor
 
-JSON_NAMES = {name: FIELDS[name].json_name for name in ("trace_id", "span_id", *CONTEXT_FIELDS)}
+JSON_NAMES = {name: FIELDS[name].json_name for name in ("trace_id", "span_id", "metadata", *CONTEXT_FIELDS)}
 
 
 class FeedbackContext(dict[str, Any]):
@@ -31,7 +31,8 @@ def read_context(span: trace.Span, processor: FeedbackSpanProcessor, conventions
     if not ids.is_valid:
         return FeedbackContext()
     span_id, known = f"{ids.span_id:016x}", Trace(processor.snapshot(span), conventions)
-    fields = {"trace_id": f"{ids.trace_id:032x}", "span_id": span_id} | known.context_of(span_id)
+    fields = {"trace_id": f"{ids.trace_id:032x}", "span_id": span_id}
+    fields |= known.context_of(span_id, facts=processor.has_all_spans(span))
     if message_id := processor.noted_message(span):
         fields["message_id"] = message_id
     return FeedbackContext({JSON_NAMES[name]: value for name, value in fields.items()})

@@ -14,7 +14,7 @@ from otel_feedback.errors import InvalidInput
 from otel_feedback.model.keywords import ContextKeywords
 from otel_feedback.model.keywords import Id as Id
 from otel_feedback.model.limits import MAX_NESTING
-from otel_feedback.model.record import CONTEXT_FIELDS, FIELDS, TEXT_FIELDS, Feedback
+from otel_feedback.model.record import CONTEXT_FIELDS, FACT_FIELDS, FIELDS, TEXT_FIELDS, Feedback
 from otel_feedback.model.times import EPOCH
 from otel_feedback.model.validation import normal_value
 from otel_feedback.sdk.context import JSON_NAMES
@@ -49,6 +49,8 @@ _KEYWORDS = {name: FIELDS[name].json_name for name in (*Fields.__annotations__, 
     "feedback_id": "feedbackId",
 }
 _CONTEXT_KEYS = JSON_NAMES | {json_name: json_name for json_name in JSON_NAMES.values()}
+# A message's metadata may well use these names for something of the app's own.
+_COMMON_NAMES = {FIELDS[name].json_name: FIELDS[name].type for name in FACT_FIELDS} | {"metadata": dict[str, str]}
 _TEXTS = frozenset(FIELDS[name].json_name for name in TEXT_FIELDS)
 _FREE_TEXT = frozenset(("value", "comment", "label", "tags", "metadata", "scope"))
 _HEX_FORMATS = {"traceId": "032x", "spanId": "016x"}  # OpenTelemetry's span contexts hold ids as integers
@@ -56,22 +58,21 @@ _HEX_FORMATS = {"traceId": "032x", "spanId": "016x"}  # OpenTelemetry's span con
 
 def read_record(feedback_type: str, value: object, keywords: Mapping[str, Any]) -> Feedback:
     """A record whose fields have the right types. Its id is empty and its time EPOCH unless given."""
-    given = {
+    given: dict[str, Any] = {
         "feedbackId": "",
         "timestamp": EPOCH,
         "feedbackType": feedback_type,
         "value": normal_value(value),
     }
     if (context := keywords.get("context")) is not None:
-        if not isinstance(context, Mapping):
-            raise InvalidInput("context must come from current_context() or message_metadata()", "context")
-        # Other keys are passed over: a message's metadata also holds the app's own.
-        given |= {_CONTEXT_KEYS[key]: item for key, item in context.items() if key in _CONTEXT_KEYS}
+        given |= _read_context(context)
     for keyword, item in keywords.items():
         name = _KEYWORDS.get(keyword)
         if name is None:
             if keyword != "context":
                 raise TypeError(f"unexpected keyword {keyword!r}; put your own data in metadata=")
+        elif name == "metadata" and name in given and isinstance(item, dict):
+            given[name] = given["metadata"] | item
         elif item is not None:
             given[name] = item
     for name in given.keys() & _FREE_TEXT:
@@ -80,6 +81,19 @@ def read_record(feedback_type: str, value: object, keywords: Mapping[str, Any]) 
         return msgspec.convert(given, Feedback)
     except (msgspec.ValidationError, UnicodeEncodeError):
         return _convert_with_ids_as_text(given)
+
+
+def _read_context(context: object) -> dict[str, Any]:
+    if not isinstance(context, Mapping):
+        raise InvalidInput("context must come from current_context() or message_metadata()", "context")
+    # Other keys are passed over: a message's metadata also holds the app's own.
+    fields = {_CONTEXT_KEYS[key]: item for key, item in context.items() if key in _CONTEXT_KEYS}
+    for name in fields.keys() & _COMMON_NAMES.keys():
+        try:
+            msgspec.convert(fields[name], _COMMON_NAMES[name])
+        except (msgspec.ValidationError, UnicodeEncodeError):
+            del fields[name]
+    return fields
 
 
 def _mended(item: Any, depth: int = MAX_NESTING) -> Any:

@@ -35,13 +35,14 @@ class LiveTrace:
     It takes no lock: each change is one dict operation, and readers work on copies.
     """
 
-    __slots__ = ("__weakref__", "ended", "message_ids", "prune_at", "started")
+    __slots__ = ("__weakref__", "ended", "message_ids", "prune_at", "pruned", "started")
 
     def __init__(self) -> None:
         self.started: dict[int, weakref.ref[Span]] = {}
         self.ended: dict[int, ReadableSpan] = {}  # the SDK's read-only copies, which do not hold this trace
         self.message_ids: dict[int, str] = {}  # of spans that could not take the attribute
         self.prune_at = _PRUNE_AT
+        self.pruned = False
 
     def spans(self) -> dict[int, ReadableSpan]:
         return self.ended | self._held()
@@ -62,6 +63,7 @@ class LiveTrace:
                     break
                 kept.add(key)
         for key in {*known, *ended} - kept:
+            self.pruned = True
             for table in self.started, self.ended, self.message_ids:
                 table.pop(key, None)
         self.prune_at = max(_PRUNE_AT, 2 * len(kept))
@@ -110,6 +112,12 @@ class FeedbackSpanProcessor(SpanProcessor):
         if isinstance(span, ReadableSpan):  # also one that started before this processor was added
             spans[ids.span_id] = span
         return [_snapshot(key, known) for key, known in spans.items()]
+
+    def has_all_spans(self, span: trace.Span) -> bool:
+        """Whether `snapshot` has each span that began below this one, so that sums over them are right."""
+        ids = span.get_span_context()
+        live = self._find(ids.trace_id)
+        return live is not None and not live.pruned and ids.span_id in live.started
 
     def note_message(self, span: trace.Span, message_id: str) -> None:
         """Remember the message id of a span that is sampled out or has ended."""

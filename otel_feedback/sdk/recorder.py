@@ -47,7 +47,7 @@ class FeedbackRecorder:
         protocol: str | None = None,
         api_key: str | None = None,
         headers: Mapping[str, str] | None = None,
-        attributes: Mapping[str, str] | None = None,
+        attributes: Mapping[str, str | Sequence[str]] | None = None,
         types: Mapping[str, Mapping[str, Any]] | None = None,
         signing_key: str | None = None,
         max_queue_size: int = 100_000,
