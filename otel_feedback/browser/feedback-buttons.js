@@ -10,27 +10,30 @@
   const FRESH_MS = 10_000;
   const NO_VOTE = { value: null, comment: null, reasons: [], votedAt: 0 };
 
-  /** JSON in one of the browser's stores. A page may be denied them, and then nothing is kept. */
-  function storage(name) {
-    const attempt = (action, otherwise) => {
-      try {
-        return action(window[name]);
-      } catch {
-        return otherwise;
-      }
-    };
-    return {
-      keys: () => attempt(Object.keys, []),
-      read: (key) => attempt((store) => JSON.parse(store.getItem(key)), null),
-      /** True if it was written. Null removes it. */
-      write: (key, item) =>
-        attempt((store) => (item === null ? store.removeItem(key) : store.setItem(key, JSON.stringify(item)), true), false),
-    };
+  /** For what a page may be denied, as in a sandboxed frame. The buttons then do without. */
+  function ifAllowed(action, otherwise = null) {
+    try {
+      return action();
+    } catch {
+      return otherwise;
+    }
   }
+
+  /** JSON in one of the browser's stores. Writing null removes an item. */
+  const storage = (name) => ({
+    keys: () => ifAllowed(() => Object.keys(window[name]), []),
+    read: (key) => ifAllowed(() => JSON.parse(window[name].getItem(key))),
+    write: (key, item) =>
+      ifAllowed(() => {
+        if (item === null) window[name].removeItem(key);
+        else window[name].setItem(key, JSON.stringify(item));
+        return true;
+      }, false),
+  });
 
   const unsent = storage("localStorage"); // choices that the server does not have yet
   const drafts = storage("sessionStorage"); // text that was typed in this tab and is not saved
-  const otherTabs = new BroadcastChannel("otel-feedback");
+  const otherTabs = ifAllowed(() => new BroadcastChannel("otel-feedback"));
 
   const backoffMs = (failures) => Math.min(LONGEST_WAIT_MS, 250 * 2 ** failures) * (0.5 + Math.random() / 2);
 
@@ -77,7 +80,7 @@
     static #byKey = new Map();
 
     static {
-      otherTabs.onmessage = ({ data }) => Vote.#byKey.get(data.key)?.#hear(data);
+      otherTabs?.addEventListener("message", ({ data }) => Vote.#byKey.get(data.key)?.#hear(data));
     }
 
     /** Tokens for the same vote share one object, so a renewed token sends what an expired one could not. */
@@ -228,7 +231,7 @@
         this.#tell("failed", "feedback-error", { status, error });
         return Boolean(this.#choice);
       }
-      if (this.#choice) otherTabs.postMessage({ key: this.#key, choice: this.#choice });
+      if (this.#choice) otherTabs?.postMessage({ key: this.#key, choice: this.#choice });
       if ([0, 408, 429].includes(status) || status >= 500) {
         const isNews = ++this.#failures === 1;
         this.#tell(this.#choice ? "retrying" : "idle", isNews && "feedback-error", { status, error });
@@ -254,7 +257,7 @@
       this.#clockOffset = now - Date.now();
       if (sent) {
         this.#forget(sent);
-        otherTabs.postMessage({ key: this.#key, saved });
+        otherTabs?.postMessage({ key: this.#key, saved });
         if (!this.#choice && sent.comment !== comment) this.#keepText(sent.comment); // a later vote came first
       }
       this.#stamp();
@@ -289,7 +292,7 @@
     }
 
     /**
-     * Takes over what waits under another token for this vote: one of a rotated or wrong key, or one without a trace id.
+     * Takes over what waits under another token for this vote: of a rotated or wrong key, or with no trace id.
      * Two tenants may use the same ids, and only the server can say whose a key is.
      */
     #joinTenant(tenant) {
@@ -314,7 +317,8 @@
     #forget(sent) {
       if (this.#choice !== sent) return;
       this.#choice = null;
-      if (unsent.read(this.#key)?.choice.clickedAt === sent.clickedAt) unsent.write(this.#key, null); // not another tab's
+      const isAnotherTabs = unsent.read(this.#key)?.choice.clickedAt !== sent.clickedAt;
+      if (!isAnotherTabs) unsent.write(this.#key, null);
     }
 
     /** Redraws the elements, which pass on `event`, if there is one, to the page. */
@@ -349,8 +353,9 @@
     :host([hidden]), [hidden] { display: none !important; }
     [role="group"], form { display: flex; flex-wrap: wrap; align-items: center; gap: 0.4em; }
     [part="reasons"], form { margin-top: 0.5em; }
-    button, textarea, .box::after { box-sizing: border-box; min-height: 2.25em; margin: 0; font: inherit; color: inherit;
-      background: none; border: 1px solid color-mix(in srgb, currentColor 50%, transparent); border-radius: 0.4em; }
+    button, textarea, .box::after { box-sizing: border-box; min-height: 2.25em; margin: 0; font: inherit;
+      color: inherit; background: none; border-radius: 0.4em;
+      border: 1px solid color-mix(in srgb, currentColor 50%, transparent); }
     button { min-width: 2.5em; padding: 0 0.6em; cursor: pointer; }
     button:disabled { cursor: default; opacity: 0.5; }
     [aria-pressed="true"] { border: 3px solid var(--accent); padding: 0 calc(0.6em - 2px);
@@ -495,7 +500,8 @@
       const button = element("button", { type: "button", part: "reason", value: reason }, label);
       button.onclick = () => {
         const picked = this.#vote.shown.reasons;
-        this.#vote.choose({ reasons: picked.includes(reason) ? picked.filter((r) => r !== reason) : [...picked, reason] });
+        const others = picked.filter((other) => other !== reason);
+        this.#vote.choose({ reasons: picked.includes(reason) ? others : [...others, reason] });
       };
       return button;
     };

@@ -16,7 +16,7 @@ from tests.support.server import Server, eventually
 pytestmark = pytest.mark.slow
 
 NO_STORAGE = """
-for (const name of ["localStorage", "sessionStorage"]) {
+for (const name of ["localStorage", "sessionStorage", "BroadcastChannel"]) {
   Object.defineProperty(window, name, { get() { throw new DOMException("denied", "SecurityError"); } });
 }
 """
