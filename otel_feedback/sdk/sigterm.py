@@ -34,7 +34,7 @@ class _Handler:
 
     def __call__(self, *_: object) -> None:
         # A handler set later may pass the signal on to the one that it found, and does not expect to die of that.
-        if self._running or signal.getsignal(signal.SIGTERM) is not self:
+        if self._running or signal.getsignal(signal.SIGTERM) != self:
             return
         self._running = True  # supervisors often signal both the process and its group
         try:
