@@ -97,7 +97,7 @@ class Config(Section):
             conventions=conventions,
             types=self.types,
             retention=self.retention,
-            redactor=self.redaction and Redactor(self.redaction, conventions.id_keys),
+            redactor=self.redaction and Redactor(self.redaction, conventions.id_keys, conventions.id_paths),
             evaluators=frozenset([EVALUATOR, *self.evaluators]),
             public_url=self.public_url and self.public_url.rstrip("/"),
             trace_url=self.trace_url,
