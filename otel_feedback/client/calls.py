@@ -21,6 +21,7 @@ from otel_feedback.client.remote import Remote
 from otel_feedback.client.steps import Plan
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model import insights, responses
+from otel_feedback.model.alerts import Alerts
 from otel_feedback.model.filters import During, parse_filter
 from otel_feedback.model.limits import MAX_BATCH
 from otel_feedback.model.record import Feedback, ReviewStatus, Value
@@ -210,6 +211,16 @@ def agreement(
     """How far two raters agree. Each is a type, or has `feedback_type`, `feedback_source` and `feedback_user_id`."""
     body = {"a": _rater(a), "b": _rater(b), "filters": filters_json(filters)}
     return _typed(remote, "POST", "/feedback/agreement", insights.Agreement, body)
+
+
+def alerts(remote: Remote) -> Plan[Alerts]:
+    """Each alert rule's state, and the alerts so far."""
+    return _typed(remote, "GET", "/alerts", Alerts)
+
+
+def test_alert(remote: Remote, name: str) -> Plan[None]:
+    """Send a rule's test message. Raises Unavailable if it did not arrive."""
+    yield from remote.call("POST", f"/alerts/{_segment(name)}/test", dict, retry=False)
 
 
 def get_trace(remote: Remote, trace_id: str) -> Plan[dict[str, Any]]:

@@ -86,7 +86,7 @@ def disagreeing(core: Core, tenant: str, raters: Raters) -> Condition:
             raise InvalidInput(f"more than {MAX_GROUPS} records disagree; name narrower raters", "disagreement")
         batches = (seqs[start : start + _IDS_AT_ONCE] for start in range(0, len(seqs), _IDS_AT_ONCE))
         ids = (text for batch in batches for text in texts_of(table, Dimension("feedback_id"), batch).values())
-        return Equals("feedback_id", tuple(ids))
+        return Equals("feedback_id", frozenset(ids))
 
     return core.store.query(tenant, work)
 

@@ -18,6 +18,7 @@ from otel_feedback.service.insights.votes import (
     all_of,
     columns,
     count_of,
+    each_voter,
     names_a_source,
     negative_sql,
     rate,
@@ -118,11 +119,11 @@ def _by_voter(table: Table, tests: list[str]) -> list[Floats]:
     sums = [
         own for test in tests for own in (count_of(test), f"sum(CASE WHEN {test} THEN coalesce(number, 0) ELSE 0 END)")
     ]
-    names, voter = [f"s{at}" for at in range(len(sums))], voter_sql(table)
+    names = [f"s{at}" for at in range(len(sums))]
     each = (
         f"SELECT {', '.join(f'{own} AS {name}' for own, name in zip(sums, names, strict=True))} FROM {table.source} "
         f"WHERE {table.scope} AND ({' OR '.join(tests)}) "
-        f"GROUP BY {voter}, CASE WHEN {voter} = 0 THEN seq ELSE 0 END"
+        f"GROUP BY {each_voter(voter_sql(table))}"
     )
     return [own.astype(float) for own in columns(table, ["count(*)", *names], f"({each}) GROUP BY {', '.join(names)}")]
 

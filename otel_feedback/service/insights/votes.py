@@ -59,6 +59,11 @@ def voter_sql(table: Table) -> str:
     return f"CASE {' '.join(f'WHEN {code} <> 0 THEN {code} + {at << 20}' for at, code in enumerate(codes))} ELSE 0 END"
 
 
+def each_voter(voter: str) -> str:
+    """What follows GROUP BY. Each vote that has no voter is its own."""
+    return f"{voter}, CASE WHEN {voter} = 0 THEN seq ELSE 0 END"
+
+
 def number_voters(codes: Ints) -> Ints:
     """Voters numbered from 0. Each vote that has none is its own."""
     known, voters = np.unique(codes, return_inverse=True)
