@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from otel_feedback.api.alerts import ALERT_OPERATIONS
 from otel_feedback.api.erasure import ERASE
 from otel_feedback.api.exporters import EXPORTER_OPERATIONS
 from otel_feedback.api.insights import INSIGHT_OPERATIONS
@@ -146,6 +147,7 @@ OPERATIONS = [
         lambda call: {"refusals": call.core.activity.recent_refusals(call.tenant)}, dict[str, list[Refusal]],
     ),
     *INSIGHT_OPERATIONS,
+    *ALERT_OPERATIONS,
     ERASE,
     *EXPORTER_OPERATIONS,
     *TRANSFER_OPERATIONS,

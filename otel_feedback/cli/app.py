@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from otel_feedback.cli import insights, records, transfer
+from otel_feedback.cli.alerts import alerts
 from otel_feedback.cli.backup import backup, restore
 from otel_feedback.cli.doctor import doctor
 from otel_feedback.cli.erase import erase
@@ -35,6 +36,7 @@ app.command()(transfer.export)
 app.command("import")(transfer.import_feedback)
 app.command()(transfer.rehydrate)
 app.command()(doctor)
+app.command()(alerts)
 app.command()(exporters)
 app.command()(erase)
 app.command()(backup)

@@ -11,13 +11,14 @@ from msgspec import field
 
 from otel_feedback.browser.keys import SigningKeyConfig
 from otel_feedback.context.conventions import Conventions
-from otel_feedback.edge.access import Access, Key, Secret
+from otel_feedback.edge.access import DEFAULT_TENANT, Access, Key, Secret
 from otel_feedback.errors import ConfigError, InvalidInput
 from otel_feedback.exporters.config import read_exporters
 from otel_feedback.model.limits import MAX_OTLP_BYTES, MIB
 from otel_feedback.model.parsing import convert
 from otel_feedback.model.record import EVALUATOR
 from otel_feedback.model.validation import TypeRule
+from otel_feedback.service.alerts.config import read_alerts
 from otel_feedback.service.core import Core
 from otel_feedback.service.opening import open_core
 from otel_feedback.service.privacy.policy import Retention
@@ -83,12 +84,14 @@ class Config(Section):
     retention: Retention = field(default_factory=Retention)
     redaction: Redaction | None = None
     exporters: dict[str, Any] = field(default_factory=dict)
+    alerts: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         Conventions(self.attributes)
         if self.trace_url and "{traceId}" not in self.trace_url:
             raise InvalidInput("trace_url must hold {traceId}, where a trace's id goes")
         self.exporters = read_exporters(self.exporters, Access(self.auth.keys).tenants)
+        self.alerts = read_alerts(self.alerts, Access(self.auth.keys).tenants, DEFAULT_TENANT)
 
     def open_core(self, store: Store) -> Core:
         conventions = Conventions(self.attributes)
@@ -96,6 +99,7 @@ class Config(Section):
             store,
             conventions=conventions,
             types=self.types,
+            alerts=self.alerts,
             retention=self.retention,
             redactor=self.redaction and Redactor(self.redaction, conventions.id_keys, conventions.id_paths),
             evaluators=frozenset([EVALUATOR, *self.evaluators]),

@@ -16,6 +16,10 @@ def summarize(config: Config, *, in_full: bool) -> Iterator[tuple[str, str]]:
         yield "Exporter", f"{name}: tenant {exporter.tenant}, to {exporter.destination().address}"
         if exporter.tenant not in tenants:
             yield "Warning", f"{name} gets no new feedback: no key has its tenant. Set exporters.{name}.tenant."
+    for name, rule in config.alerts.items():
+        yield "Alert", f"{name}: tenant {rule.tenant}, to {' and '.join(rule.hooks) or 'the dashboard alone'}"
+    if config.alerts and not config.public_url:
+        yield "Warning", "alerts carry no link to their votes until public_url is set"
     if not config.auth.keys:
         yield "Access", "no keys: anyone on this machine may read, write and delete"
     if in_full:

@@ -15,6 +15,7 @@ from otel_feedback.model.ids import random_id
 from otel_feedback.model.record import EVALUATOR
 from otel_feedback.model.validation import TypeRule
 from otel_feedback.service.activity import Activity
+from otel_feedback.service.alerts.config import Rule
 from otel_feedback.service.privacy.policy import Retention
 from otel_feedback.service.privacy.redaction import Redactor
 from otel_feedback.store.base import Store
@@ -28,6 +29,7 @@ class Core:
     now_ns: Callable[[], int] = time.time_ns
     activity: Activity = field(default_factory=Activity)
     exporters: Mapping[str, str] = field(default_factory=dict)  # the tenant of each configured one, by name
+    alerts: Mapping[str, Rule] = field(default_factory=dict)
     retention: Retention = field(default_factory=Retention)
     redactor: Redactor | None = None
     evaluators: frozenset[str] = frozenset([EVALUATOR])  # the sources that are programs
