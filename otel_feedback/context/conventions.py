@@ -102,7 +102,7 @@ def read_role(attributes: Attributes, present: frozenset[str]) -> str:
     """An entity type, or one of the other roles in `libraries`."""
     for key, roles in _role_tables(present):
         value = attributes[key]
-        if isinstance(value, str) and (role := roles.get(value.strip('"').lower())):
+        if isinstance(value, str) and (role := roles.get(value) or roles.get(value.strip('"').lower())):
             return role
     if libraries.HAYSTACK_TYPE in present:
         component = str(attributes[libraries.HAYSTACK_TYPE])
