@@ -74,7 +74,8 @@ class Conventions:
     """The built-in conventions under a user's mapping, such as `{"userId": ["app.user", "app.visitor"]}`."""
 
     def __init__(self, mapping: Mapping[str, str | Sequence[str]] | None = None) -> None:
-        mapped = {_mapped_field(name): _mapped_keys(name, keys) for name, keys in (mapping or {}).items()}
+        self.mapping = dict(mapping or {})
+        mapped = {_mapped_field(name): _mapped_keys(name, keys) for name, keys in self.mapping.items()}
         readings = {field: [reading for key in keys for reading in _readings(key)] for field, keys in mapped.items()}
         self.mapped = Lookup(readings)
         self.keys: frozenset[str] = _BUILT_IN_KEYS | self.mapped.keys

@@ -127,7 +127,7 @@ def _unshaped(node: Node, side: Side) -> Said | None:
     """Content of no known shape, such as a workflow's JSON, is better shown whole than not at all."""
     value = as_recorded(node.span, side)
     text = readable(value)
-    if not text or content.OBJECT_REPR.search(text) or any(mark in text for mark in content.WITHHELD):
+    if not text or value == {} or content.OBJECT_REPR.search(text) or any(mark in text for mark in content.WITHHELD):
         return None
     if node.role != MODEL_CALL and content.CONSTRUCTOR_REPR.fullmatch(text):
         return None

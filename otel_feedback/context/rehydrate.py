@@ -126,8 +126,8 @@ class Trace(Generic[SpanT]):
         return set(self._carriers)
 
     def values(self, field: str) -> set[str]:
-        """Every `user_id` or every `organization_id` that `people` finds."""
-        return set(filter(None, (person[field == "organization_id"] for person in self.people())))
+        """Every value that a context field of text has for any span."""
+        return {value for node in self.nodes.values() if (value := self._own_context(node).get(field))}
 
     def people(self) -> set[tuple[str, str | None]]:
         """Every user named anywhere, with each organization that is named in the trace, or else with None."""

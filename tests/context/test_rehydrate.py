@@ -190,6 +190,12 @@ def test_tags_are_a_list_of_text(value, tags):
     assert live(LiveSpan("s", None, {"tag.tags": value})).derive().context.get("tags") == tags
 
 
+def test_values_cover_the_whole_trace():
+    stray = LiveSpan("stray", "missing", resource={"mastra.metadata.resourceId": "r"})
+    trace = live(*nested_agents(), stray)
+    assert (trace.values("user_id"), trace.values("resource_id")) == ({"ada"}, {"r"})
+
+
 @pytest.mark.parametrize("shape", ["deep", "wide", "ring"])
 def test_ten_thousand_spans_are_each_read_a_few_times(shape):
     reads = 0
