@@ -56,8 +56,11 @@ def decode_mending(body: bytes | msgspec.Raw, kind: Any = Any) -> Any:
     except msgspec.ValidationError:
         raise
     except (msgspec.DecodeError, UnicodeError):
-        body = _SURROGATE_ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], bytes(body))
-        return msgspec.json.decode(mend_utf8(body).removeprefix(codecs.BOM_UTF8), type=kind)
+        mended = bytearray(mend_utf8(bytes(body)).removeprefix(codecs.BOM_UTF8))
+        for escape in _SURROGATE_ESCAPE.finditer(mended):
+            if escape[1]:
+                mended[escape.start(1) : escape.end(1)] = b"ufffd"  # in place, since the body may be very large
+        return msgspec.json.decode(mended, type=kind)
 
 
 def mend_utf8(text: bytes) -> bytes:

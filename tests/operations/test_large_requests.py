@@ -6,6 +6,7 @@ import json
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import grpc
 import pytest
@@ -38,10 +39,10 @@ def counted(server):
     return server.api().http.get(f"{server.url}/metrics").text
 
 
-def check_stored(server, spans):
+def check_stored(server, spans, most_mb=500):
     assert f'accepted_total{{kind="spans",tenant="default"}} {spans}.0' in counted(server)
     print("peak MiB:", peak := memory_mib(server, "VmHWM"))
-    assert peak * MIB < 500e6
+    assert peak * MIB < most_mb * 1e6
 
 
 def test_the_stock_sdks_batch_of_long_prompts_is_stored(server):
@@ -78,18 +79,20 @@ def test_a_collectors_batch_is_stored(server, start_collector, tmp_path):
     check_stored(server, 8192)
 
 
-@pytest.mark.parametrize("transport", ["http", "grpc"])
-def test_several_requests_near_the_limit_are_all_stored(server, transport):
+@pytest.mark.parametrize(("transport", "most_mb"), [("http", 500), ("grpc", 700)])  # gRPC makes three copies
+def test_several_requests_near_the_limit_are_all_stored(server, transport, most_mb):
     body = batch(1320, 100_000)
 
-    def send(_):
-        if transport == "grpc":
-            return server.api().send_grpc("traces", body)
-        return eventually(lambda: server.api().post_otlp("traces", body).status_code == 200, 120)
+    def is_taken():
+        if transport == "http":
+            return server.api().post_otlp("traces", body).status_code == 200
+        with suppress(grpc.RpcError):
+            return server.api().send_grpc("traces", body) == b""
+        return False
 
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(send, range(3)))
-    check_stored(server, 3 * 1320)
+        list(pool.map(eventually, [is_taken] * 3, [120] * 3))
+    check_stored(server, 3 * 1320, most_mb)
 
 
 def test_json_near_the_limit_is_stored(server):

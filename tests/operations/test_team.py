@@ -9,7 +9,7 @@ import httpx
 import pytest
 import yaml
 
-from otel_feedback.tokens import Grant, SigningKey
+from otel_feedback import FeedbackRecorder
 from otel_feedback.v1 import feedback_pb2 as pb
 from tests.support.server import ALL_SCOPES, EXPORT_METHODS, eventually
 from tests.support.tools import require
@@ -43,8 +43,10 @@ def test_the_reviewer_is_the_person_whom_the_proxy_names(start_server):
     assert "X-Forwarded-User" in server.log
     review(proxy, "Zoë Ng")
     assert app.get("f")["reviewedBy"] == "Zoë Ng"
+    app.http.patch("/feedback/f/review-status", json={"reviewStatus": "needs-review"}).raise_for_status()
     review(app, "forged")
     assert app.get("f")["reviewedBy"] == "team"
+    app.http.patch("/feedback/f/review-status", json={"reviewStatus": "needs-review"})
 
     request = pb.ReviewFeedbackRequest(feedback_id="f", review_status="REVIEW_STATUS_REVIEWED").SerializeToString()
     with grpc.insecure_channel(server.grpc_target) as channel:
@@ -64,7 +66,9 @@ def test_sighup_takes_new_keys_and_a_bad_file_changes_nothing(start_server):
     def vote():
         return server.api().http.get(f"{server.url}/v1/vote", headers={"authorization": f"Bearer {token}"})
 
-    token = SigningKey("s" * 64).sign(Grant(author="ada", feedback_type="thumbs", message_id="m"), 2**32)
+    recorder = FeedbackRecorder(endpoint=server.url, signing_key="s" * 64)
+    token = recorder.token("thumbs", author="ada", message_id="m")
+    recorder.shutdown()
     assert vote().status_code == 401
     signing = {"signing_keys": [{"key": "s" * 64}]}
     missing = {"tls": {"cert_file": "none", "key_file": "none"}}
