@@ -53,9 +53,7 @@ def main() -> None:
     bodies, span_count = _requests()
     for _ in range(_REPEATS):
         plain_s, redacted_s = _seconds(bodies, {}), _seconds(bodies, {"redaction": {"patterns": [_EMAIL]}})
-        print(
-            f"spans/s: {span_count / plain_s:.0f} plain, {span_count / redacted_s:.0f} redacted; {plain_s / redacted_s:.2f}"
-        )
+        print(f"spans/s: {span_count / plain_s:.0f} plain, and {plain_s / redacted_s:.2f} of that with redaction")
 
 
 if __name__ == "__main__":
