@@ -14,7 +14,12 @@ def _asking(function: Callable[..., Any]) -> Callable[[Call], Any]:
     return lambda call: function(call.core, call.tenant, call.path["name"], call.body) or Success()
 
 
-# Replay and backfill send data out, so they take the scope that an application's key does not have.
+def _resume(call: Call) -> Success:
+    requests.resume(call.core, call.tenant)
+    return Success()
+
+
+# Replay, backfill and resume send data out, so they take the scope that an application's key does not have.
 EXPORTER_OPERATIONS = [
     Operation(
         "GET", "/exporters", "read", "Each exporter's backlog, lag, parked records and last error",
@@ -32,5 +37,8 @@ EXPORTER_OPERATIONS = [
     Operation(
         "POST", f"{_BY_NAME}/backfill", "delete", "Send the feedback from before the exporter was added",
         _asking(requests.backfill), Success, requests.BackfillRequest,
+    ),
+    Operation(
+        "POST", "/exporters/resume", "delete", "Let the exporters of a restored store send again", _resume, Success
     ),
 ]  # fmt: skip

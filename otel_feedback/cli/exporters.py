@@ -23,11 +23,14 @@ def exporters(
     ids: Annotated[list[str] | None, Option("--id", help="With --replay: only this record. Repeatable.")] = None,
     backfill: Annotated[bool, Option("--backfill", help="Send all stored feedback that it lacks.")] = False,
     resend: Annotated[bool, Option("--resend", help="With --backfill: also what it has acknowledged.")] = False,
+    resume: Annotated[bool, Option("--resume", help="After a restore: let all exporters send again.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Show each exporter's backlog, lag, parked records and last error; replay or backfill one."""
-    if parked + replay + backfill > 1:
-        raise InvalidInput("give only one of --parked, --replay and --backfill")
+    """Show each exporter's backlog, lag, parked records and last error; replay, backfill or resume."""
+    if parked + replay + backfill + resume > 1:
+        raise InvalidInput("give only one of --parked, --replay, --backfill and --resume")
+    if resume and name:
+        raise InvalidInput("--resume takes no name: a restore holds all exporters, and they resume together")
     if (ids and not replay) or (resend and not backfill):
         raise InvalidInput("--id goes with --replay, and --resend with --backfill")
     statuses = client.request("GET", "/exporters")["exporters"]
@@ -35,7 +38,11 @@ def exporters(
     if name not in names and (name or parked or replay or backfill):
         raise InvalidInput(f"name one of the exporters: {', '.join(names)}" if names else "no exporter is configured")
     path = f"/exporters/{quote(name or '')}"
-    if replay:
+    if resume:
+        client.request("POST", "/exporters/resume")
+        held = [status["name"] for status in statuses if status["state"] == "held"]
+        note(f"Resumed {', '.join(held)}." if held else "No exporter was held.")
+    elif replay:
         client.request("POST", f"{path}/replay", body={"feedbackIds": ids or None})
         note(f"Replay requested. `otel-feedback exporters {name}` shows how it goes.")
     elif backfill:
@@ -62,6 +69,13 @@ def _parked(client: "FeedbackClient", path: str) -> Iterator[Any]:
 
 
 def _row(status: dict[str, Any]) -> list[object]:
-    error = status["lastError"] and f"{status['lastError']} ({status['lastErrorAt']})"
+    error, at = status["lastError"], status["lastErrorAt"]
     counts = status["waiting"], status["parked"], status["delivered"]
-    return [status["name"], status["state"], status["backlog"], f"{status['lagSeconds']:.0f}s", *counts, error]
+    return [
+        status["name"],
+        status["state"],
+        status["backlog"],
+        f"{status['lagSeconds']:.0f}s",
+        *counts,
+        f"{error} ({at})" if at else error,
+    ]

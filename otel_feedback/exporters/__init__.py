@@ -1,4 +1,4 @@
-"""Durable re-export: one engine follows the change feed for each destination; an exporter maps and classifies.
+"""Durable re-export: one engine follows the change feed for each destination, whose module maps and classifies.
 
-`status`, `requests` and `config` are light. `engine` and the exporters load only when one is configured.
+`config`, `engine.status` and `engine.requests` are light. The rest loads only when an exporter is configured.
 """

@@ -1,14 +1,25 @@
 """Taking fields out of an entry before any exporter sees it, so that no mapping can bring them back."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
 from otel_feedback.errors import InvalidInput
-from otel_feedback.model.entry import Entry
+from otel_feedback.model.entry import Entry, Review
 from otel_feedback.model.record import FIELDS, FIELDS_BY_JSON_NAME, Context
 
-_NEEDED = {"feedbackId", "timestamp", "feedbackType", "value", "traceId", "spanId", "linkStatus", "updatedAt"}
+_NEEDED = {
+    "feedbackId",
+    "timestamp",
+    "feedbackType",
+    "value",
+    "traceId",
+    "spanId",
+    "linkStatus",
+    "updatedAt",
+    "revision",
+}
 _METADATA = "metadata."
 _OMITTED = "[omitted]"
 
@@ -38,14 +49,29 @@ class Omission:
         if "comment" in self.fields and sent.feedback_type == "comment" and isinstance(sent.value, str):
             sent.value = _OMITTED  # this type's value is the comment, and a record must have a value
         if sent.metadata:
-            sent.metadata = {key: v for key, v in sent.metadata.items() if key not in self._metadata_keys}
-        return replace(
+            sent.metadata = self._kept_metadata(sent.metadata)
+        kept = replace(
             entry,
             sent=sent,
             relay=entry.relay and self._kept(entry.relay),
             derived=derived and replace(derived, context=self._kept(derived.context)),
-            review=None if "review_status" in self.fields else entry.review,
         )
+        kept.review = self._kept_review(entry, kept)
+        return kept
 
     def _kept(self, context: Context) -> Context:
-        return {name: value for name, value in context.items() if name not in self.fields}
+        kept = {name: value for name, value in context.items() if name not in self.fields}
+        if metadata := self._kept_metadata(kept.pop("metadata", {})):
+            kept["metadata"] = metadata
+        return kept
+
+    def _kept_metadata(self, metadata: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in metadata.items() if key not in self._metadata_keys}
+
+    def _kept_review(self, whole: Entry, kept: Entry) -> Review | None:
+        review = whole.review
+        if review is None or "review_status" in self.fields:
+            return None
+        if review.revision:  # Omitting changes the revision, but not whether the review covers it.
+            review = replace(review, revision=kept.revision if whole.current_review else _OMITTED)
+        return replace(review, reviewer="") if "reviewed_by" in self.fields else review

@@ -1,5 +1,6 @@
 """Where and how to send OTLP, given outright or by the standard OTEL_EXPORTER_OTLP_* variables."""
 
+import base64
 import math
 import os
 import re
@@ -42,6 +43,7 @@ class Destination:
     cert_file: str | None = None  # with key_file, for mutual TLS
     key_file: str | None = None
     exact_url: bool = False  # add no path to the endpoint
+    login: tuple[str, str] | None = None  # a user and password for HTTP, in place of any in the endpoint
     is_secret: bool = False  # the URL is itself a credential, as a webhook's is
 
     def __post_init__(self) -> None:
@@ -76,6 +78,11 @@ class Destination:
         return self.parts.netloc.rpartition("@")[2]
 
     @property
+    def shown(self) -> str:
+        """What output may say of the endpoint."""
+        return "a secret URL" if self.is_secret else self.address
+
+    @property
     def base_url(self) -> str:
         """The endpoint, ready for a path to be added."""
         return f"{self.parts.scheme}://{self.address}{self.parts.path.rstrip('/')}"
@@ -84,6 +91,11 @@ class Destination:
     def bare_url(self) -> str:
         """The endpoint without a user and password."""
         return self.parts._replace(netloc=self.address).geturl()
+
+    @property
+    def basic_auth(self) -> tuple[str, str] | None:
+        user, password = self.parts.username, self.parts.password
+        return self.login or ((unquote(user), unquote(password or "")) if user else None)
 
     @property
     def trusted_roots(self) -> str | None:
@@ -96,6 +108,8 @@ class Destination:
         parts = self.parts
         found = {part for value in self.headers.values() for part in (value, *value.split()[1:])}
         found.add(parts.password or "")
+        if basic_auth := self.basic_auth:
+            found |= {basic_auth[1], base64.b64encode(":".join(basic_auth).encode()).decode()}
         if self.is_secret:
             pieces = re.split(r"[/&=]", f"{parts.path}/{parts.query}")
             found |= {self.bare_url, parts.hostname or "", parts.path, parts.query}
@@ -110,7 +124,7 @@ class Destination:
 
     def __repr__(self) -> str:
         if self.is_secret:
-            return "a secret URL"
+            return self.shown
         return f"{self.parts.scheme}://{self.address} (OTLP/{'gRPC' if self.protocol == 'grpc' else 'HTTP'})"
 
 

@@ -11,7 +11,6 @@ from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
-from urllib.parse import unquote
 
 import httpx
 import msgspec
@@ -63,16 +62,15 @@ class HttpSender(Sender):
         headers = {"user-agent": "otel-feedback", **destination.headers, "content-type": _PROTOBUF}
         if destination.compression != "none":
             headers["content-encoding"] = destination.compression
-        user, password = destination.parts.username, destination.parts.password
         self._client = httpx.Client(
             headers=headers,
-            auth=(unquote(user), unquote(password or "")) if user else None,
+            auth=destination.basic_auth,
             timeout=destination.timeout_s,
             verify=_tls_context(destination),
         )
 
     def _attempt(self, signal: Signal, request: bytes) -> Outcome:
-        outcome = self.post(self.destination.url(signal), request, _classify)
+        outcome = self.post(self.destination.url(signal), request, read_otlp_reply)
         if outcome.message.startswith(("RemoteProtocolError", "ReadError")):
             return outcome._replace(message=f"{outcome.message} (if this is a gRPC port, set the protocol to grpc)")
         return outcome
@@ -136,7 +134,7 @@ def _tls_context(destination: Destination) -> ssl.SSLContext:
     return context
 
 
-def _classify(response: httpx.Response, body: bytes) -> Outcome:
+def read_otlp_reply(response: httpx.Response, body: bytes) -> Outcome:
     if not response.is_success:
         return failure(response, body)
     media = _media(response)

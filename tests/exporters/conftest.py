@@ -9,11 +9,14 @@ from otel_feedback.exporters.engine.status import parked, statuses
 from otel_feedback.model.requests import DeleteRequest
 from otel_feedback.service.privacy import deletes
 from otel_feedback.service.write import ingest
-from tests.exporters.standins import Backend, Mastra, PostHog
+from tests.exporters.standins import Backend, Hook, Langfuse, Mastra, PostHog
 from tests.support import wire
 from tests.support.server import eventually
 
 TENANT = "default"
+WEBHOOK_SECRET = "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8="  # the bytes 0 to 31
+REPLACE = {"feedback.action": "replace"}
+COMMENT = "gen_ai.evaluation.explanation"
 
 
 class Rig:
@@ -92,3 +95,24 @@ def posthog():
 def mastra():
     with Mastra() as standin:
         yield standin
+
+
+@pytest.fixture
+def hook():
+    with Hook() as standin:
+        yield standin
+
+
+@pytest.fixture
+def langfuse():
+    with Langfuse() as standin:
+        yield standin
+
+
+@pytest.fixture
+def standins(backend, posthog, mastra, hook, langfuse):
+    """By the type of exporter: its stand-in, and its settings."""
+    found = {"otlp_http": backend, "posthog": posthog, "mastra_platform": mastra, "slack": hook, "langfuse": langfuse}
+    return {kind: (standin, standin.config()) for kind, standin in found.items()} | {
+        "webhook": (hook, hook.config(secret=WEBHOOK_SECRET))
+    }

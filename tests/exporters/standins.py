@@ -1,4 +1,4 @@
-"""Loopback stand-ins for PostHog and Mastra Platform, built from their published behaviour, and an OTLP backend."""
+"""Loopback stand-ins for hosted services, built from their published behaviour, and an OTLP backend."""
 
 import json
 import uuid
@@ -109,3 +109,75 @@ class Mastra(StandIn):
             return json_reply({"error": "not found"}, 404)
         self.published[signal] += items
         return json_reply({"ok": True})
+
+
+class Hook(StandIn):
+    """A webhook's receiver, or Slack's."""
+
+    PATH = "/services/T0000000/B0000000/s3cretT0kenInThePath"
+
+    def __init__(self):
+        self.taken = []
+        super().__init__()
+
+    def config(self, **settings):
+        return {"url": self.endpoint + self.PATH, **settings}
+
+    def take(self, request):
+        assert (request.path, request.headers["content-type"]) == (self.PATH, "application/json")
+        self.taken.append(request)
+        return 200, {"content-type": "text/html"}, b"ok"
+
+    @property
+    def bodies(self):
+        return [json.loads(request.body) for request in self.taken]
+
+
+class Langfuse(StandIn):
+    """Scores merge as its source shows. A deletion is only queued, until `scores` is read."""
+
+    def __init__(self):
+        self.rows, self.deleting, self.span_ids, self.takes_arrays = {}, [], [], True
+        super().__init__()
+
+    def config(self, **settings):
+        return {"host": self.endpoint, "public_key": "pk-lf-1", "secret_key": "sk-lf-s3cret", **settings}
+
+    def take(self, request):
+        if request.method == "DELETE":
+            self.deleting.append(request.path.removeprefix("/api/public/scores/"))
+            return json_reply({"message": "Score deletion queued successfully"}, 202)
+        if request.path == "/api/public/otel/v1/traces":
+            self.span_ids += [span.span_id for span in load_spans(request.body)]
+            return json_reply({"name": "otel-ingestion-job", "id": "1"})
+        body = json.loads(request.body)
+        if request.path == "/api/public/ingestion":
+            results = {"successes": [], "errors": []}
+            for event in body["batch"]:
+                is_kept = self._merge(event["body"] | {"timestamp": event["timestamp"]})
+                results["successes" if is_kept else "errors"].append(
+                    {"id": event["id"], "status": 201 if is_kept else 400}
+                )
+            return json_reply(results, 207)
+        assert request.path == "/api/public/scores" and len(request.body) <= 1_000_000
+        if not self.takes_arrays:
+            return json_reply({"error": [{"message": "Invalid input: expected object, received array"}]}, 400)
+        if rejected := sum(not self._merge(score) for score in body):
+            return json_reply(
+                {"accepted": len(body) - rejected, "rejected": rejected, "errors": [{"message": "invalid"}]}, 207
+            )
+        return json_reply({}, 202)
+
+    def _merge(self, score):
+        is_long = score["dataType"] == "TEXT" and len(score["value"].encode("utf-16-le")) > 1000
+        if is_long or ("traceId" in score) == ("sessionId" in score) or score["name"] == "invalid":
+            return False
+        key = score["timestamp"][:10], score["name"], score["id"]
+        old = self.rows.get(key, {})
+        first = {name: old[name] for name in ("timestamp", "traceId", "environment") if name in old}
+        self.rows[key] = old | score | first | {"metadata": old.get("metadata", {}) | score["metadata"]}
+        return True
+
+    @property
+    def scores(self):
+        return [row for row in self.rows.values() if row["id"] not in self.deleting]

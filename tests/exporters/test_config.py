@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from otel_feedback.errors import ConfigError
+from otel_feedback.exporters.destinations import TYPES
 from otel_feedback.server.config import load_config
 from otel_feedback.server.summary import summarize
 from tests.support.docs import code_blocks
@@ -32,6 +33,11 @@ def load(tmp_path, text):
         (f"otlp_http: {{endpoint: '{HOST}', tenant: suport}}", "no key in auth.keys has the tenant suport"),
         (f"otlp_http: {{endpoint: '{HOST}', headers: {{key: s3creté}}}}", "header key may hold only"),
         ("mastra_platform: {access_token: s3cret, project_id: a/b}", "exporters.mastra_platform.project_id"),
+        ("slack: {url: hooks.example/s3cret}", "exporters.slack: the url must start with https://"),
+        ("slack: {url: 'https://hooks.example:s3cret'}", "exporters.slack: the url must start with https://"),
+        (f"webhook: {{url: '{HOST}/s3cret', secret: s3cret}}", "exporters.webhook: the secret must be whsec_"),
+        ("langfuse: {host: langfuse.example, public_key: p, secret_key: s3cret}", "the host must be a URL"),
+        (f"phoenix: {{endpoint: '{HOST}', omit: [cost], rated_traces: true}}", "sends spans whole"),
     ],
 )
 def test_a_mistake_is_named_and_no_secret_is_quoted(tmp_path, entry, named):
@@ -41,10 +47,13 @@ def test_a_mistake_is_named_and_no_secret_is_quoted(tmp_path, entry, named):
 
 
 def test_the_manuals_configs_load_and_print_no_secret(tmp_path, monkeypatch):
-    for name in "POSTHOG_API_KEY", "MASTRA_PLATFORM_ACCESS_TOKEN", "VENDOR_KEY":
+    for name in "POSTHOG_API_KEY", "MASTRA_PLATFORM_ACCESS_TOKEN", "VENDOR_KEY", "LF_PK", "LF_SK":
         monkeypatch.setenv(name, "s3cret\n")
+    monkeypatch.setenv("SLACK_URL", "https://s3cret.example/s3cret\n")
+    monkeypatch.setenv("HOOK_SECRET", "whsec_" + "s3cret00" * 4)
     configs = [load(tmp_path, block) for block in code_blocks("docs/exporters.md", "yaml")]
-    assert len(configs[0].exporters) == 3 and "s3cret" not in repr(configs)
+    assert len(configs[0].exporters) == 7
+    assert "s3cret" not in repr([configs, *summarize(configs[0], in_full=True)])
 
 
 def test_an_exporter_left_on_a_default_tenant_without_keys_starts_and_is_pointed_out(tmp_path):
@@ -61,6 +70,8 @@ def test_a_filter_takes_a_date_as_yaml_writes_it(tmp_path):
     assert config.exporters["otlp_http"].conditions()[0].start_ms == 86_400_000
 
 
-def test_the_engine_is_not_loaded_with_the_server():
-    code = "import sys, otel_feedback.server.run; sys.exit('otel_feedback.exporters.engine.delivery' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+def test_neither_the_engine_nor_a_destination_is_loaded_with_the_server():
+    code = "import sys, otel_feedback.server.run; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    lazy = {"engine.delivery", *(f"destinations.{module}" for module, _ in TYPES.values())}
+    assert loaded.isdisjoint(f"otel_feedback.exporters.{name}" for name in lazy)

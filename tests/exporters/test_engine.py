@@ -10,14 +10,12 @@ from otel_feedback.exporters.engine.status import destinations_holding
 from otel_feedback.model.requests import ReviewRequest, WriteRequest
 from otel_feedback.service.query import listing
 from otel_feedback.service.write import api_writes, apply, ingest
-from tests.exporters.conftest import TENANT
+from tests.exporters.conftest import COMMENT, REPLACE, TENANT
 from tests.support.otlp_receiver import GrpcReceiver, partial_success
 from tests.support.wire import LLM_SPAN, ROOT_SPAN, TRACE, agent_run, rating, span
 
 NAME = "otlp_http"
 TEXT = {"content-type": "text/plain"}
-REPLACE = {"feedback.action": "replace"}
-COMMENT = "gen_ai.evaluation.explanation"
 
 
 def ratings(count):

@@ -22,6 +22,7 @@ class Request(NamedTuple):
     path: str
     headers: dict
     body: bytes
+    method: str = "POST"
 
 
 def partial_success(rejected, message):
@@ -80,15 +81,17 @@ class HttpReceiver(_Receiver):
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 inflate = {"gzip": gzip.decompress, "deflate": zlib.decompress, None: bytes}
-                body = self.rfile.read(int(self.headers["content-length"]))
+                body = self.rfile.read(int(self.headers.get("content-length", 0)))
                 sent = {name.lower(): value for name, value in self.headers.items()}
-                request = Request(self.path, sent, inflate[sent.get("content-encoding")](body))
+                request = Request(self.path, sent, inflate[sent.get("content-encoding")](body), self.command)
                 status, headers, reply = answer(request)
                 self.send_response(status)
                 for name, value in {**headers, "content-length": len(reply)}.items():
                     self.send_header(name, str(value))
                 self.end_headers()
                 self.wfile.write(reply)
+
+            do_GET = do_DELETE = do_POST
 
             def log_message(self, *_):
                 pass

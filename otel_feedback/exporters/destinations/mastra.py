@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Annotated, Any, ClassVar, Literal
 
 import httpx
 import msgspec
@@ -10,16 +10,33 @@ import msgspec
 from otel_feedback.context.conventions import Conventions
 from otel_feedback.context.rehydrate import Trace
 from otel_feedback.context.span_view import describe_spans
-from otel_feedback.exporters.config import MastraConfig
-from otel_feedback.exporters.destinations.base import SPANS, Exporter, Item, Mapped, Memo, Reply, json_list
+from otel_feedback.errors import InvalidInput
+from otel_feedback.exporters.destinations.base import (
+    MASTRAS_CONTEXT,
+    SPANS,
+    Digest,
+    Exporter,
+    ExporterConfig,
+    Item,
+    Mapped,
+    Memo,
+    Reply,
+    Token,
+    bearer,
+    json_list,
+    without_unset,
+)
 from otel_feedback.model.entry import Entry
-from otel_feedback.model.record import CONTEXT_FIELDS, FACT_FIELDS, FIELDS, as_text
+from otel_feedback.model.record import FIELDS, as_text
 from otel_feedback.model.times import iso
+from otel_feedback.otlp.destination import Destination
 from otel_feedback.otlp.http_sender import HttpSender, failure
 from otel_feedback.otlp.sender import Outcome
 from otel_feedback.otlp.spans import load_spans
 from otel_feedback.retry import parse_retry_after
+from otel_feedback.service.core import Core
 
+_ENDPOINTS = {"us": "https://observability.mastra.ai", "eu": "https://observability.eu.mastra.ai"}
 _HEADERS = {"content-type": "application/json", "x-mastra-observability-capabilities": "quota-pause-v1"}
 _QUOTA_PAUSE_S = 300.0
 _PREVIEW_CHARS = 100
@@ -27,8 +44,7 @@ _SPANS_PATH = "/spans/publish"
 
 _OWN = ("feedback_id", "trace_id", "span_id", "feedback_type", "value", "comment", "feedback_user_id", "source_id")
 _OWN_KEYS = [FIELDS[name].json_name for name in _OWN]
-_NOT_MASTRAS = ("message_id", "model", *FACT_FIELDS)
-_CONTEXT = ("trace_id", "span_id", *(name for name in CONTEXT_FIELDS if name not in _NOT_MASTRAS))
+_CONTEXT = ("trace_id", "span_id", *MASTRAS_CONTEXT)
 _CONTEXT_KEYS = ["source" if name == "execution_source" else FIELDS[name].json_name for name in _CONTEXT]
 _own, _context = attrgetter(*_OWN), attrgetter(*_CONTEXT)
 
@@ -46,6 +62,25 @@ _SPAN_ALIASES = {
     "errorInfo": "error",
 }
 _encode = msgspec.json.Encoder().encode
+
+
+class MastraConfig(ExporterConfig, kw_only=True):
+    access_token: Token
+    project_id: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9_-]+\Z")] | None = None
+    region: Literal["us", "eu"] | None = None
+    endpoint: str | None = None
+    rated_traces: bool = False
+
+    is_for_people: ClassVar[bool] = True
+
+    def destination(self) -> Destination:
+        if self.endpoint is not None and self.region:
+            raise InvalidInput("give region or endpoint, not both")
+        endpoint = _ENDPOINTS[self.region or "us"] if self.endpoint is None else self.endpoint
+        return self._destination(endpoint, headers=bearer(self.access_token))
+
+    def open(self, core: Core, digest: Digest) -> Exporter:
+        return MastraExporter(self, core.conventions)
 
 
 class MastraExporter(Exporter):
@@ -68,9 +103,6 @@ class MastraExporter(Exporter):
         if context := {key: v for key, v in zip(_CONTEXT_KEYS, _context(record), strict=True) if v is not None}:
             fields["correlationContext"] = context
         return Mapped([Item("feedback", "feedback", _encode(fields))])
-
-    def retract(self, deletion: Entry) -> list[Item]:
-        return []
 
     def spans(self, trace_id: str, data: bytes, sent: Collection[str]) -> Iterator[Item]:
         for span in describe_spans(trace_id, Trace(load_spans(data), self._conventions)):
@@ -97,10 +129,12 @@ class MastraExporter(Exporter):
 
 
 def _span_item(span: dict[str, Any]) -> dict[str, Any]:
-    fields = _set({key: span[key] for key in _SPAN_KEYS} | {alias: span[key] for alias, key in _SPAN_ALIASES.items()})
+    fields = without_unset(
+        {key: span[key] for key in _SPAN_KEYS} | {alias: span[key] for alias, key in _SPAN_ALIASES.items()}
+    )
     return fields | {
         "isRootSpan": span["parentSpanId"] is None,
-        "metadata": (span["metadata"] or {}) | _set({key: span[key] for key in _SPAN_METADATA_KEYS}),
+        "metadata": (span["metadata"] or {}) | without_unset({key: span[key] for key in _SPAN_METADATA_KEYS}),
         "endedAt": span["endedAt"],
         "error": span["error"],
         "updatedAt": None,
@@ -108,10 +142,6 @@ def _span_item(span: dict[str, Any]) -> dict[str, Any]:
         "outputPreview": _preview(span["output"]),
         "errorPreview": _preview(span["error"] and span["error"]["message"]),
     }
-
-
-def _set(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in fields.items() if value is not None}
 
 
 def _preview(content: Any) -> str:

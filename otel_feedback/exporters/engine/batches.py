@@ -1,4 +1,4 @@
-"""One batch of delivery: gather what is due, note that it may leave, send it, and note what came of it."""
+"""One batch of delivery: gather what is due, record that it may leave, send it, and record what came of it."""
 
 import logging
 import threading
@@ -7,16 +7,17 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from otel_feedback.exporters.config import ExporterConfig
-from otel_feedback.exporters.destinations.base import Exporter
-from otel_feedback.exporters.engine.dispatch import FINAL, PAUSING, dispatch, turned_away
+from otel_feedback.exporters.destinations.base import Exporter, ExporterConfig
+from otel_feedback.exporters.engine.dispatch import ANSWERED, PAUSING, dispatch, turned_away
 from otel_feedback.exporters.engine.journal import Journal
-from otel_feedback.exporters.engine.outcomes import Updates, defer, reason, record_outcome, undo
-from otel_feedback.exporters.engine.planning import Job, Planner
-from otel_feedback.exporters.engine.state import Progress, SentSpans
+from otel_feedback.exporters.engine.outcomes import defer, reason, record_outcome, undo
+from otel_feedback.exporters.engine.planning import Batch, Job, Planner
+from otel_feedback.exporters.engine.state import Progress, SentSpans, Updates
 from otel_feedback.model.entry import deletion
 from otel_feedback.otlp.sender import Outcome
 from otel_feedback.retry import backoff_s
+from otel_feedback.service.core import Core
+from otel_feedback.service.filters import resolve
 from otel_feedback.store.base import Reader, Transaction
 
 _log = logging.getLogger(__name__)
@@ -29,11 +30,14 @@ _PAUSED_S = 60.0
 
 
 class Batches:
-    def __init__(self, config: ExporterConfig, exporter: Exporter, journal: Journal, stop: threading.Event) -> None:
+    def __init__(
+        self, core: Core, config: ExporterConfig, exporter: Exporter, journal: Journal, stop: threading.Event
+    ) -> None:
         self._exporter, self._journal, self._state, self._stop = exporter, journal, journal.state, stop
         self._planner, self._sends_spans = Planner(config, exporter, journal.state), config.sends_spans
+        self._resolve_filter = partial(resolve, core, config.tenant, config.conditions())
 
-    def run(self) -> bool:
+    def run(self, *, restored: bool) -> bool:
         """Returns whether more is likely to be due at once."""
         journal = self._journal
         before, now_ms = journal.progress, journal.now_ms()
@@ -41,14 +45,13 @@ class Batches:
         limit = max(BATCH >> 2 * max(before.failures - 1, 0), 1)
         with journal.read() as reader:
             jobs, reached, more = self._gather(reader, before, now_ms, limit)
-            for job in jobs:
-                self._planner.plan(job, before.epoch, now_ms)
-            sent_spans = self._planner.add_spans(reader, jobs, before.epoch) if self._sends_spans else {}
         if not jobs and reached.position == before.position:
             journal.progress = reached  # unrated spans alone are seldom worth a write
             if reached.arrivals != before.arrivals and now_ms - before.written_ms > _ARRIVALS_SAVED_MS:
                 journal.save(reached)
             return more
+        # Resolved after gathering, so that the scales cover these records too.
+        sent_spans = self._plan(jobs, Batch(now_ms, before.epoch, self._resolve_filter(), restored))
         if any(job.parcels for job in jobs):
             intents = Updates()
             journal.save(before, intents, first=partial(_announce, jobs, intents))
@@ -96,6 +99,14 @@ class Batches:
             if attempt.version == rated[key].version and not self._journal.holds.get(key)
         }
 
+    def _plan(self, jobs: list[Job], batch: Batch) -> dict[str, SentSpans]:
+        for job in jobs:
+            self._planner.plan(job, batch)
+        if not self._sends_spans:
+            return {}
+        with self._journal.read() as reader:
+            return self._planner.add_spans(reader, jobs, batch.epoch)
+
     def _go_on(self, started: float, any_answered: bool) -> bool:
         if self._stop.is_set() or (any_answered and time.monotonic() - started > BATCH_S):
             return False
@@ -108,7 +119,7 @@ class Batches:
     ) -> None:
         before, now_ms, updates = self._journal.progress, self._journal.now_ms(), Updates()
         outcomes = [parcel.outcome for job in jobs for parcel in job.parcels]
-        answered = any(outcome and outcome.status in FINAL for outcome in outcomes)
+        answered = any(outcome and outcome.status in ANSWERED for outcome in outcomes)
         is_well = answered or not (outcomes or self._journal.holds.of["retry"])
         health = replace(before, failures=0, paused=False, retry_at_ms=0) if is_well else before
         if failure:
@@ -117,12 +128,12 @@ class Batches:
         suspect = failure is not None and not turned_away(failure) and not failure.retry_after_s
         if answered or not outcomes or (suspect and limit == 1):
             if refusal := _explain_refusals(jobs):
-                _log.warning("exporter %s parks what was refused: %s", self._state.name, refusal)
+                _log.warning("exporter %s sets aside what was refused: %s", self._state.name, refusal)
                 health = health if failure else replace(health, error=refusal, error_ms=now_ms)
             if delivered := sum(record_outcome(job, updates, sent_spans, retry_at_ms) for job in jobs):
                 health = replace(health, delivered=health.delivered + delivered, delivered_ms=now_ms)
             health = replace(health, position=reached.position, arrivals=reached.arrivals)
-        else:  # The position stays, so the backlog of an outage is not copied into notes.
+        else:  # The position stays, so the backlog of an outage is not copied into holds.
             for job in jobs:
                 if not undo(job, updates) and suspect and job.held and job.held.tries:
                     defer(job, retry_at_ms)
@@ -145,10 +156,10 @@ class Batches:
 
 def _announce(jobs: list[Job], intents: Updates, tx: Transaction) -> None:
     """Attempts for what is about to leave. A record deleted since it was read stays, and its deletion follows."""
-    leaving = [job for job in jobs if job.parcels and job.entry.sent]
-    current = tx.get([job.entry.id for job in leaving])
+    leaving = [job for job in jobs if job.parcels]
+    live = {entry.id for entry in tx.get([job.entry.id for job in leaving]).values() if entry.sent}
     for job in leaving:
-        if (entry := current.get(job.entry.id)) is None or entry.sent is None:
+        if job.entry.sent and job.entry.id not in live:
             job.attempt, job.parcels, job.withdraws = job.stored, [], False
             intents.attempts.pop(job.key, None)
         elif job.attempt != job.stored:
@@ -160,7 +171,7 @@ def _explain_refusals(jobs: list[Job]) -> str | None:
     sharing: dict[Outcome, list[Job]] = {}
     for job in jobs:
         for outcome in {parcel.outcome for parcel in job.parcels}:
-            if outcome and outcome.status in FINAL and outcome.status != "accepted":
+            if outcome and outcome.status in ANSWERED and outcome.status not in ("accepted", "early"):
                 sharing.setdefault(outcome, []).append(job)
     text = None
     for outcome, refused in sharing.items():

@@ -11,20 +11,16 @@ from msgspec.structs import replace
 
 from otel_feedback.concurrency import run_periodically
 from otel_feedback.errors import ConfigError, Unavailable
-from otel_feedback.exporters.config import ExporterConfig, MastraConfig, OtlpConfig, PostHogConfig
-from otel_feedback.exporters.destinations.base import Exporter
-from otel_feedback.exporters.destinations.mastra import MastraExporter
-from otel_feedback.exporters.destinations.otlp import OtlpExporter
-from otel_feedback.exporters.destinations.posthog import PostHogExporter
+from otel_feedback.exporters.destinations.base import ExporterConfig
 from otel_feedback.exporters.engine.batches import Batches
-from otel_feedback.exporters.engine.journal import Journal, Superseded
-from otel_feedback.exporters.engine.outcomes import Updates
-from otel_feedback.exporters.engine.state import DeliveryState, Progress, Request
+from otel_feedback.exporters.engine.journal import Journal
+from otel_feedback.exporters.engine.state import DeliveryState, Progress, Request, Restoration, Updates
+from otel_feedback.exporters.engine.status import HELD
 from otel_feedback.service.core import Core
+from otel_feedback.service.leases import LEASE_S, LeaseLost
 
 _log = logging.getLogger(__name__)
 POLL_S = 0.5
-LEASE_S = 15.0  # beyond the time limit of one request
 SWEEP_S = 60.0
 _STOP_S = 3.0
 
@@ -35,11 +31,12 @@ class Delivery:
     def __init__(self, core: Core, name: str, config: ExporterConfig, stop: threading.Event) -> None:
         self._config, self._stop, self._state = config, stop, DeliveryState(name, core.store.secret)
         try:
-            self._exporter = _open(config, core, self._state)
+            self._exporter = config.open(core, self._state.digest)
         except ConfigError as error:
             raise ConfigError(f"exporters.{name}: {error}") from None
         self._journal = Journal(core, config.tenant, self._state)
-        self._batches = Batches(config, self._exporter, self._journal, stop)
+        self._batches = Batches(core, config, self._exporter, self._journal, stop)
+        self._was_held = False
         self._watched: tuple[Progress | None, int] = None, 0
         self._swept_ms = self._journal.now_ms()
         self._sweep_from = dict.fromkeys(("attempts", "holds"), uuid.uuid4().hex)  # restarts favour no keys
@@ -48,7 +45,7 @@ class Delivery:
 
     def run(self) -> None:
         """Do all that is due."""
-        with suppress(Superseded):
+        with suppress(LeaseLost):
             while self._step() and not self._stop.is_set():
                 pass
 
@@ -62,7 +59,13 @@ class Delivery:
         journal = self._journal
         with journal.read() as reader:
             stored, requests = self._state.progress(reader), self._state.requests.page(reader)
-        if stored is None or stored.owner != journal.owner:
+            is_ours, restoration = journal.lease.is_held(reader), Restoration.read(reader)
+        if restoration.held != self._was_held:
+            self._was_held = restoration.held
+            _log.warning("exporter %s is %s", self._state.name, f"held: {HELD}" if restoration.held else "resumed")
+        if restoration.held:
+            return False
+        if stored is None or not is_ours:
             if stored and not self._is_abandoned(stored, bool(requests)):
                 return False
             journal.take_over(self._config.backfill)
@@ -73,19 +76,23 @@ class Delivery:
             self._obey(requests)
         if journal.now_ms() - self._swept_ms >= SWEEP_S * 1000:
             self._sweep()
-        return journal.now_ms() >= journal.progress.retry_at_ms and self._batches.run()
+        if journal.now_ms() < max(journal.progress.retry_at_ms, self._exporter.rests_until_ms):
+            return False
+        return self._batches.run(restored=self._state.name in restoration.resumed)
 
     def _is_abandoned(self, progress: Progress, asked: bool) -> bool:
-        """An idle owner writes nothing, so it counts as gone only when work has lain untouched for a lease."""
+        """An idle holder writes nothing, so it counts as gone only after pending work has made no progress."""
         now_ms = self._journal.now_ms()
         with self._journal.read() as reader:
+            if self._journal.lease.is_free(reader):
+                return True
             waits = bool(reader.changes(progress.position, 1)) or 0 < progress.next_due_ms <= now_ms
             if self._config.sends_spans and not waits:
-                # The owner saves its place among unrated spans only now and then.
+                # The holder saves its place among unrated spans only now and then.
                 waits = bool(reader.arrivals(progress.arrivals, now_ms - 120_000, 1)[0])
         if progress != self._watched[0] or not (asked or (waits and now_ms >= progress.retry_at_ms)):
             self._watched = progress, now_ms
-        return not progress.owner or now_ms - self._watched[1] > (LEASE_S + self._config.timeout_s) * 1000
+        return now_ms - self._watched[1] > (LEASE_S + self._config.timeout_s) * 1000
 
     def _obey(self, requests: Mapping[str, Request]) -> None:
         journal, updates = self._journal, Updates()
@@ -99,7 +106,7 @@ class Delivery:
         journal.save(progress, updates, requests)
 
     def _sweep(self) -> None:
-        """Drop the notes of records that retention removed while the position stood still, a page at a time."""
+        """Drop the state of records that retention removed while the position stood still, a page at a time."""
         journal, updates, start = self._journal, Updates(), self._sweep_from
         self._swept_ms = journal.now_ms()
         with journal.read() as reader:
@@ -131,12 +138,3 @@ def exporting(core: Core, configs: Mapping[str, ExporterConfig]) -> Iterator[Non
         for thread, delivery in zip(threads, deliveries.values(), strict=True):
             thread.join(max(deadline - time.monotonic(), 0))
             delivery.close(idle=not thread.is_alive())
-
-
-def _open(config: ExporterConfig, core: Core, state: DeliveryState) -> Exporter:
-    if isinstance(config, PostHogConfig):
-        return PostHogExporter(config, state.digest)
-    if isinstance(config, MastraConfig):
-        return MastraExporter(config, core.conventions)
-    assert isinstance(config, OtlpConfig)
-    return OtlpExporter(config)

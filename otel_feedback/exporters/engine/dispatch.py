@@ -9,8 +9,10 @@ from otel_feedback.exporters.destinations.base import SPANS, Exporter, Item
 from otel_feedback.otlp.sender import Outcome
 
 FINAL = frozenset(("accepted", "refused", "too_large", "partial"))
+POSTPONING = frozenset(("deferred", "early"))
+ANSWERED = FINAL | POSTPONING
+"""What a destination that works says of an item."""
 PAUSING = frozenset(("unauthorized", "misdirected"))
-_MAX_ITEMS = 1000
 _SMALL_BYTES = 64 * 1024
 # OTLP lets a sender drop its data on these. They say nothing about the data, and ours is not ours to drop.
 _FAULT = re.compile(r"408|425|5\d\d|INTERNAL|UNKNOWN")
@@ -30,7 +32,7 @@ def dispatch(exporter: Exporter, parcels: Sequence[Parcel], go_on: Callable[[boo
 
     Before each request but the first, `go_on` is told whether any parcel is answered, and may end the batch.
     """
-    requests, answered = list(_requests(parcels, exporter.max_request_bytes))[::-1], False
+    requests, answered = list(_requests(parcels, exporter))[::-1], False
     while requests:
         request = requests.pop()
         reply = exporter.send(request[0].item.lane, [parcel.item for parcel in request])
@@ -43,9 +45,9 @@ def dispatch(exporter: Exporter, parcels: Sequence[Parcel], go_on: Callable[[boo
             outcomes = [reply] * len(request) if isinstance(reply, Outcome) else reply
             for parcel, outcome in zip(request, outcomes, strict=True):
                 parcel.outcome = outcome
-            passing = [outcome for outcome in outcomes if outcome.status not in FINAL]
-            for outcome in passing:
-                if outcome.status in PAUSING or outcome.retry_after_s or len(passing) == len(request):
+            failures = [outcome for outcome in outcomes if outcome.status not in ANSWERED]
+            for outcome in failures:
+                if outcome.status in PAUSING or outcome.retry_after_s or len(failures) == len(request):
                     return outcome
             answered = True
         if requests and not go_on(answered):
@@ -57,7 +59,7 @@ def turned_away(outcome: Outcome | None) -> bool:
     """Whether it is certain that the destination kept nothing."""
     if outcome is None or not outcome.connected:
         return True
-    return outcome.status in PAUSING or outcome.code in ("429", "RESOURCE_EXHAUSTED")
+    return outcome.status in (*PAUSING, "early") or outcome.code in ("429", "RESOURCE_EXHAUSTED")
 
 
 def _reconsidered(outcome: Outcome, request: list[Parcel]) -> Outcome:
@@ -68,7 +70,7 @@ def _reconsidered(outcome: Outcome, request: list[Parcel]) -> Outcome:
     return outcome._replace(status="retryable") if _FAULT.fullmatch(outcome.code) else outcome
 
 
-def _requests(parcels: Sequence[Parcel], max_bytes: int) -> Iterator[list[Parcel]]:
+def _requests(parcels: Sequence[Parcel], exporter: Exporter) -> Iterator[list[Parcel]]:
     """Spans go first, so that feedback finds something to attach to."""
     for lane in sorted({parcel.item.lane for parcel in parcels}, key=lambda lane: (lane != SPANS, lane)):
         request: list[Parcel] = []
@@ -79,7 +81,8 @@ def _requests(parcels: Sequence[Parcel], max_bytes: int) -> Iterator[list[Parcel
             if parcel.alone:
                 yield [parcel]
                 continue
-            if request and (len(request) == _MAX_ITEMS or size + len(parcel.item.body) > max_bytes):
+            is_full = len(request) == exporter.max_request_items
+            if request and (is_full or size + len(parcel.item.body) > exporter.max_request_bytes):
                 yield request
                 request, size = [], 0
             request.append(parcel)

@@ -1,7 +1,6 @@
-"""One destination's notes, as the server that delivers to it reads and writes them."""
+"""One destination's state, as the server that holds its lease reads and writes it."""
 
 import threading
-import uuid
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
@@ -9,17 +8,13 @@ from typing import TypeVar, get_args
 
 from msgspec.structs import replace
 
-from otel_feedback.exporters.engine.outcomes import Updates
-from otel_feedback.exporters.engine.state import PROGRESS, DeliveryState, Hold, HoldKind, Progress
+from otel_feedback.exporters.engine.state import PROGRESS, DeliveryState, Hold, HoldKind, Progress, Updates
 from otel_feedback.model.times import NS_PER_MS
 from otel_feedback.service.core import Core
+from otel_feedback.service.leases import Lease, LeaseLost
 from otel_feedback.store.base import Reader, Transaction
 
 T = TypeVar("T")
-
-
-class Superseded(Exception):
-    """This process no longer delivers to the destination: another does, or it is stopping."""
 
 
 class Holds:
@@ -56,11 +51,14 @@ class Holds:
 
 
 class Journal:
-    """The lease is the `owner` in the progress note. It is best effort: losing a race only repeats a batch."""
+    """Its methods raise LeaseLost once another server delivers, or this one is stopping.
+
+    The lease is best effort: losing a race only repeats a batch.
+    """
 
     def __init__(self, core: Core, tenant: str, state: DeliveryState) -> None:
         self._core, self._tenant, self.state = core, tenant, state
-        self.owner = uuid.uuid4().hex
+        self.lease = Lease(core, tenant, f"exporter {state.name}")
         self.progress = Progress(0)
         self._holds: Holds | None = None
         self._lock, self._closed = threading.RLock(), False
@@ -88,8 +86,8 @@ class Journal:
 
         def work(tx: Transaction) -> Progress:
             progress = self.state.progress(tx) or Progress(0 if backfill else tx.head())
-            progress = replace(progress, owner=self.owner, written_ms=self.now_ms(), retry_at_ms=0)
-            progress = replace(progress, failures=min(progress.failures, 1))
+            progress = replace(progress, written_ms=self.now_ms(), retry_at_ms=0, failures=min(progress.failures, 1))
+            self.lease.take(tx)
             PROGRESS.write(tx, {self.state.name: progress})
             return progress
 
@@ -103,14 +101,14 @@ class Journal:
         done_requests: Collection[str] = (),
         first: Callable[[Transaction], None] | None = None,
     ) -> None:
-        """`first` runs in the same write, and may change `updates`. Raises Superseded if the lease is lost."""
+        """`first` runs in the same write, and may change `updates`."""
         holds, self._holds, changes = self.holds, None, Updates() if updates is None else updates
         for key, hold in changes.holds.items():  # read again from the store should the write fail
             holds.set(key, hold)
         progress = replace(holds.summed_up(progress), written_ms=self.now_ms())
 
         def work(tx: Transaction) -> None:
-            self._check_lease(tx)
+            self.lease.renew(tx)
             if first:
                 first(tx)
             # The position comes after the holds that it relies on, for a store that writes one space at a time.
@@ -125,21 +123,11 @@ class Journal:
 
     def close(self) -> None:
         """Hand the lease back. A thread still waiting for a reply will not touch the store again."""
-
-        def work(tx: Transaction) -> None:
-            if (stored := self.state.progress(tx)) and stored.owner == self.owner:
-                PROGRESS.write(tx, {self.state.name: replace(stored, owner="")})
-
         with self._lock:
             try:
-                self._write(work)
+                self._write(self.lease.release)
             finally:
                 self._closed = True
-
-    def _check_lease(self, reader: Reader) -> None:
-        stored = self.state.progress(reader)
-        if stored is None or stored.owner != self.owner:
-            raise Superseded
 
     def _write(self, work: Callable[[Transaction], T]) -> T:
         with self._open():
@@ -149,5 +137,5 @@ class Journal:
     def _open(self) -> Iterator[None]:
         with self._lock:
             if self._closed:
-                raise Superseded
+                raise LeaseLost
             yield

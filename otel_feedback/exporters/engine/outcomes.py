@@ -1,40 +1,25 @@
-"""What a batch's replies mean for each record's notes."""
+"""What a batch's replies mean for each record's state."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from otel_feedback.exporters.destinations.base import SPANS
-from otel_feedback.exporters.engine.dispatch import FINAL, turned_away
+from otel_feedback.exporters.engine.dispatch import FINAL, POSTPONING, turned_away
 from otel_feedback.exporters.engine.planning import Job
 from otel_feedback.exporters.engine.scrub_errors import scrub_error
-from otel_feedback.exporters.engine.state import Attempt, Hold, SentSpans
+from otel_feedback.exporters.engine.state import Attempt, HoldKind, SentSpans, Updates
 from otel_feedback.otlp.sender import Outcome
 from otel_feedback.retry import backoff_s
 
 _LONGEST_RECORD_BACKOFF_S = 120
-
-
-@dataclass
-class Updates:
-    """Notes to write together, by key. None drops one."""
-
-    attempts: dict[str, Attempt | None] = field(default_factory=dict)
-    holds: dict[str, Hold | None] = field(default_factory=dict)
-    spans: dict[str, SentSpans | None] = field(default_factory=dict)
-
-    def __bool__(self) -> bool:
-        return bool(self.attempts or self.holds or self.spans)
-
-    def forget(self, key: str, attempt: Attempt) -> None:
-        self.attempts[key] = None
-        if attempt.trace:  # other feedback on the trace may then send its spans once more
-            self.spans[attempt.trace] = None
+# A record whose span the destination lacks is tried often for about ten minutes, then seldom for about three days.
+_FREQUENT_TRIES, _FREQUENT_S = 30, 30
+_MOST_TRIES, _SELDOM_S = 600, 600
 
 
 def record_outcome(job: Job, updates: Updates, sent_spans: Mapping[str, SentSpans], retry_at_ms: int) -> bool:
-    """Note a job as done, parked or to be tried again. Returns whether its record was delivered."""
+    """Record a job as done, parked or to be tried again. Returns whether its record was delivered."""
     failed = [parcel.outcome for parcel in job.parcels if not parcel.outcome or parcel.outcome.status != "accepted"]
     if failed:
         _hold_back(job, failed, retry_at_ms)
@@ -42,13 +27,16 @@ def record_outcome(job: Job, updates: Updates, sent_spans: Mapping[str, SentSpan
         updates.holds[job.key] = job.hold
     if job.attempt is None or (failed and undo(job, updates)):
         return False
+    attempt = job.attempt if failed or job.final_memo is None else replace(job.attempt, memo=job.final_memo)
     if job.entry.sent is None:
         if not failed:
             updates.forget(job.key, job.attempt)
+            if job.final_memo:
+                updates.attempts[job.key] = replace(attempt, trace=None, withdrawn=True)
     elif job.withdraws:
-        updates.attempts[job.key] = replace(job.attempt, withdrawn=not failed)
-    elif job.attempt is not job.stored:
-        _confirm(job, job.attempt, updates, sent_spans)
+        updates.attempts[job.key] = replace(attempt, withdrawn=not failed)
+    elif job.is_mapped:
+        _confirm(job, attempt, updates, sent_spans)
     return not failed and any(parcel.item.part != SPANS for parcel in job.parcels)
 
 
@@ -73,17 +61,28 @@ def reason(outcome: Outcome, jobs: list[Job]) -> str:
 
 
 def _hold_back(job: Job, failed: list[Outcome | None], retry_at_ms: int) -> None:
-    passing = [outcome for outcome in failed if outcome is None or outcome.status not in FINAL]
-    if not all(map(turned_away, passing)):
+    temporary = [outcome for outcome in failed if outcome is None or outcome.status not in FINAL]
+    if postponing := [outcome for outcome in temporary if outcome and outcome.status in POSTPONING]:
+        _postpone(job, postponing[0], retry_at_ms)
+    elif not all(map(turned_away, temporary)):
         defer(job, retry_at_ms)
-    elif passing:
+    elif temporary:
         _retry(job, retry_at_ms, 0)
     elif refusal := failed[0]:
         job.hold_as("parked", reason=job.refusal, alone=refusal.status == "partial")
 
 
-def _retry(job: Job, due_ms: int, tries: int) -> None:
-    job.hold_as("retry", due_ms, tries=tries)
+def _postpone(job: Job, outcome: Outcome, now_ms: int) -> None:
+    tries, is_early = (job.held.tries if job.held else 0) + 1, outcome.status == "early"
+    if is_early and tries >= _MOST_TRIES:
+        job.hold_as("parked", reason=outcome.message)
+        return
+    wait_s = backoff_s(tries, outcome.retry_after_s, longest_s=_FREQUENT_S if tries <= _FREQUENT_TRIES else _SELDOM_S)
+    _retry(job, now_ms + round(1000 * wait_s), tries, "trace" if is_early else "retry")
+
+
+def _retry(job: Job, due_ms: int, tries: int, kind: HoldKind = "retry") -> None:
+    job.hold_as(kind, due_ms, tries=tries)
     if job.hold and job.held:
         job.hold.alone, job.hold.replayed = job.held.alone, job.held.replayed
 

@@ -1,12 +1,12 @@
-"""Asking for records to be sent again. Whichever server delivers finds the request in the store."""
+"""Asking for records to be sent, or sent again. Whichever server delivers finds the request in the store."""
 
 import uuid
 from typing import Annotated
 
 import msgspec
 
-from otel_feedback.exporters.engine.state import DeliveryState, Request
-from otel_feedback.exporters.engine.status import state_of
+from otel_feedback.exporters.engine.state import DeliveryState, Request, Restoration
+from otel_feedback.exporters.engine.status import names_of, state_of
 from otel_feedback.model.limits import MAX_BATCH
 from otel_feedback.service.core import Core
 from otel_feedback.store.base import Transaction
@@ -30,6 +30,11 @@ def replay(core: Core, tenant: str, name: str, request: ReplayRequest) -> None:
 def backfill(core: Core, tenant: str, name: str, request: BackfillRequest) -> None:
     state = state_of(core, tenant, name)
     core.store.write(tenant, lambda tx: _leave(tx, state, Request("resend" if request.resend else "backfill")))
+
+
+def resume(core: Core, tenant: str) -> None:
+    """Let a restored store export again."""
+    core.store.write(tenant, lambda tx: Restoration.resume(tx, names_of(core, tenant)))
 
 
 def _leave(tx: Transaction, state: DeliveryState, request: Request) -> None:

@@ -1,4 +1,4 @@
-"""A destination's error may quote what it was sent. Notes and logs outlive feedback, so they must not."""
+"""A destination's error may quote what it was sent. Stored reasons and logs outlive feedback, so they must not."""
 
 import re
 from collections.abc import Iterable, Iterator

@@ -5,20 +5,26 @@ from itertools import islice
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from otel_feedback.errors import NotFound
-from otel_feedback.exporters.engine.state import PAGE, PROGRESS, DeliveryState, Progress
+from otel_feedback.exporters.engine.state import PAGE, PROGRESS, DeliveryState, Progress, Restoration
 from otel_feedback.model.times import NS_PER_MS, iso_ms
 from otel_feedback.service.core import Core
 from otel_feedback.store.base import Reader
 
+HELD = (
+    "the store was restored from a backup. Repeat the deletions and erasures made since the backup, "
+    "then run `otel-feedback exporters --resume`"
+)
+
 
 class ExporterStatus(msgspec.Struct, rename="camel"):
     name: str
-    state: Literal["ok", "retrying", "paused"]
+    state: Literal["ok", "retrying", "paused", "held"]
     backlog: int  # changes still to be looked at or tried again
     lag_seconds: float  # the age of the oldest of them
-    waiting: int  # for their trace
+    waiting: int  # for their trace, here or at the destination
     parked: int
     delivered: int
     last_delivery_at: str | None
@@ -44,12 +50,21 @@ class ParkedPage(msgspec.Struct):
 
 def statuses(core: Core, tenant: str) -> list[ExporterStatus]:
     """One for each of the tenant's configured exporters. With none, the store is not read."""
-    names = [name for name, owner in core.exporters.items() if owner == tenant]
+    names = names_of(core, tenant)
     if not names:
         return []
     with core.store.read(tenant) as reader:
         known, now_ms = PROGRESS.get(reader, names), core.now_ns() // NS_PER_MS
-        return [_status(reader, name, known[name], now_ms) for name in names if name in known]
+        found = [_status(reader, name, known[name], now_ms) for name in names if name in known]
+        if Restoration.read(reader).held:
+            return [
+                replace(each, state="held", last_error=HELD, last_error_at=None, next_attempt_at=None) for each in found
+            ]
+        return found
+
+
+def names_of(core: Core, tenant: str) -> list[str]:
+    return [name for name, owner in core.exporters.items() if owner == tenant]
 
 
 def destinations_holding(core: Core, tenant: str, feedback_ids: Collection[str]) -> list[str]:
@@ -59,10 +74,12 @@ def destinations_holding(core: Core, tenant: str, feedback_ids: Collection[str])
     """
     ids, holding = list(feedback_ids), []
     with core.store.read(tenant) as reader:
+        restoration = Restoration.read(reader)
         for name, _ in PROGRESS.scan(reader):
             state = DeliveryState(name, core.store.secret)
             pages = ([*map(state.key, ids[start : start + PAGE])] for start in range(0, len(ids), PAGE))
-            if any(state.attempts.get(reader, keys) for keys in pages):
+            is_unknown = restoration.held or name in restoration.resumed  # what left after the backup
+            if any(is_unknown or state.attempts.get(reader, keys) for keys in pages):
                 holding.append(name)
     return holding
 
@@ -83,10 +100,11 @@ def state_of(core: Core, tenant: str, name: str) -> DeliveryState:
 
 def _status(reader: Reader, name: str, progress: Progress, now_ms: int) -> ExporterStatus:
     held = progress.held
+    is_retrying = progress.failures or 0 < progress.oldest_retry_ms <= progress.error_ms
     pending_since = [change.changed_ms for change in reader.changes(progress.position, 1)]
     return ExporterStatus(
         name=name,
-        state="paused" if progress.paused else "retrying" if progress.failures else "ok",
+        state="paused" if progress.paused else "retrying" if is_retrying else "ok",
         backlog=reader.backlog(progress.position) + held.get("retry", 0),
         lag_seconds=(now_ms - min(now_ms, progress.oldest_retry_ms or now_ms, *pending_since)) / 1000,
         waiting=held.get("trace", 0) + held.get("link", 0),
