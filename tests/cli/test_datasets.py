@@ -2,7 +2,6 @@ import json
 import os
 import subprocess
 import tracemalloc
-from collections import Counter
 
 import pytest
 
@@ -88,11 +87,11 @@ def test_a_trace_is_read_once_however_many_votes_it_has(core, monkeypatch):
     for _ in range(3):
         votes = [{"feedbackType": "thumbs", "value": 1, "traceId": trace_id(n % 2)} for n in range(900)]
         api_writes.create_batch(core, "t", BatchRequest(feedback=votes))
-    reads, read = Counter(), dataset.stored_traces
-    monkeypatch.setattr(dataset, "stored_traces", lambda *args: reads.update(args[2]) or read(*args))
+    decoded, load = [], dataset.load_spans
+    monkeypatch.setattr(dataset, "load_spans", lambda data: decoded.append(data) or load(data))
     found = rows(b"".join(export(core, "t", (), "dataset")))
     assert len(found) == len({row["feedbackId"] for row in found}) == 2700
-    assert reads == {trace_id(0): 1, trace_id(1): 1}
+    assert len(decoded) == 2
     assert len(rows(b"".join(export(core, "t", (), "kto")))) == 2
 
 
@@ -173,6 +172,19 @@ def test_training_formats_have_a_row_for_each_clear_answer(cli, api, rated):
         "Left out 1 answer whose text is cut.",
         "Left out 1 answer with no vote for or against.",
     ]
+
+
+def test_an_answer_that_a_length_limit_cut_is_left_out(api):
+    content = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.input.messages": json.dumps([said("user", "Capital?")]),
+        "gen_ai.output.messages": json.dumps([said("assistant", "It is Lyon, of course")])[:-12],
+    }
+    api.send("traces", wire.traces(wire.span(wire.ROOT_SPAN, content)))
+    api.create(feedbackType="thumbs", value=-1, traceId=wire.TRACE)
+    api.create(feedbackType="correction", value="Paris", traceId=wire.TRACE)
+    last = {form: rows(api.http.get(f"/export?format={form}&counts=true").text)[-1] for form in ("sft", "dpo", "kto")}
+    assert {form: (c["rows"], c["leftOut"]["cut"]) for form, c in last.items()} == dict.fromkeys(last, (0, 1))
 
 
 LOAD = """

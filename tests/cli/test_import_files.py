@@ -78,7 +78,8 @@ def test_langfuses_pages_keep_every_field(indent):
         {"dataType": "NUMERIC", "value": 1, "subject": "odd"},
     ]
     page = {"data": [common | {"id": str(n)} | score for n, score in enumerate(scores)], "meta": {"cursor": "c"}}
-    flag, text, correction, category, odd = read(json.dumps(page, indent=indent))
+    flag, text, correction, category, odd, *again = read(json.dumps(page, indent=indent) * 2)
+    assert len(again) == 5
     assert (repr(flag["value"]), flag["feedbackUserId"], flag["sessionId"]) == ("0", "ann", "s")
     assert (text["value"], text["traceId"], text["spanId"], text["metadata"]) == ("5", "t", "o", {"projectId": "p"})
     assert correction["feedbackType"] == "correction"
@@ -106,16 +107,18 @@ def test_an_open_webui_snapshot_gives_the_rated_branch(cli, api):
 def test_a_collectors_file_brings_its_traces_and_says_what_is_left_out(cli, api):
     agent = [{"key": "gen_ai.agent.name", "value": {"stringValue": "support"}}]
     span = {"traceId": "b903ba573ebc99129c88c0027cb9b5fc", "spanId": "ab" * 8, "name": "run", "attributes": agent}
+    asked = {"traceId": span["traceId"], "spanId": span["spanId"], "eventName": "gen_ai.user.message"}
+    asked["body"] = {"kvlistValue": {"values": [{"key": "content", "value": {"stringValue": "Capital?"}}]}}
     more = [
         {"resourceSpans": [{"scopeSpans": [{"spans": [span | {"startTimeUnixNano": "5"}, span | {"traceId": "x"}]}]}]},
-        {"resourceLogs": [{"scopeLogs": [{"logRecords": [{"body": {"stringValue": "started"}}]}]}]},
+        {"resourceLogs": [{"scopeLogs": [{"logRecords": [{"body": {"stringValue": "started"}}, asked]}]}]},
     ]
     text = (REPORTS / "collector-file-export.jsonl").read_text() + "\n".join(map(json.dumps, more))
     done = cli("import", "-", input=text, status=1)
-    assert done.stdout == "2 imported, 0 unchanged, 1 rejected, and 1 spans\n"
+    assert done.stdout == "2 imported, 0 unchanged, 1 rejected, and 1 span\n"
     assert done.stderr.startswith("line 3: spans:")
-    assert "not feedback: 1." in done.stderr
-    assert api.get("file-1")["entityName"] == "support"
+    assert "only GenAI messages are kept: 2." in done.stderr
+    assert [(row["entityName"], row["input"]) for row in dataset(api)] == [("support", "Capital?")] * 2
 
 
 def test_a_sheets_questions_and_answers_reach_datasets_and_go_with_their_person(cli, api):
@@ -125,7 +128,7 @@ def test_a_sheets_questions_and_answers_reach_datasets_and_go_with_their_person(
     assert "'Agent' is read as metadata.Agent." in preview.stderr
     assert api.total() == 0
 
-    assert cli(*command).stdout == "2 imported, 0 unchanged, 0 rejected\n"
+    assert cli(*command).stdout == "2 imported, 0 unchanged, 0 rejected, and 2 spans\n"
     ann = next(row for row in dataset(api) if row["userId"] == "ann@example.com")
     assert [ann[name] for name in ("input", "output", "feedbackType", "value", "comment", "timestamp", "metadata")] == [
         *("How long do refunds take?", "30 days", "thumbs", -1, "It's 14, not 30", "2026-03-14T13:12:00.000Z"),
@@ -179,7 +182,7 @@ def test_dates_are_read_as_saved_and_never_guessed(cell, order, wanted):
 
 
 def test_values_are_read_as_typed():
-    cells = ["👍🏽", "👎️", " Thumbs Down ", "no", "4,5", "Meh", "1", "-1", "'5", "unsure"]
+    cells = ["👍🏽", "👎️", " Thumbs Down ", "no", "4,5", "Meh", "1", "-1", "'5", "unsure", ""]
     sheet = "Survey, March\n\nid;Thumbs;;Time;Date\n" + "".join(f"a;{cell};x;9:12;2026-03-14\n" for cell in cells)
     found = read(sheet, values=["meh=0", "-1=-2"])
     assert [fields["value"] for fields in found] == [1, -1, -1, -1, 4.5, 0, 1, -2, "5", "unsure"]

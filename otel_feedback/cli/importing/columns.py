@@ -1,6 +1,7 @@
 """Which column of a sheet, or key of a JSON object, holds which field."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -82,10 +83,10 @@ class Columns:
             if name in _WORKED_OUT and not self._is_exact:
                 name = _METADATA + title
             self._names.append(None if folded(title) in skipped else name)
-            if self._names.count(name) > 1:
-                raise InvalidInput(f"there are two columns for {name}; leave one out with --skip-column")
             if self._names[-1] and folded(title) != folded(name):
                 reading.note(f"{title or 'A column with no title'!r} is read as {name}.")
+        if twice := [name for name, count in Counter(self._names).items() if name and count > 1]:
+            raise InvalidInput(f"there are two columns for {twice[0]}; leave one out with --skip-column")
         self._type = reading.feedback_type
         if not self._type and "feedbackType" not in self._names and "value" in self._names:
             title = titles[self._names.index("value")].casefold()
@@ -116,10 +117,12 @@ class Columns:
             fields.setdefault("reviewStatus", "reviewed")
         if "value" not in fields and "comment" in fields and not self._is_exact:
             fields |= {"feedbackType": "comment", "value": fields["comment"]}
-        if "value" not in fields and correction is None:
-            raise InvalidInput("the row has no value, comment or correction")
         if "value" in fields:
             yield Record(fields, conversation)
+        elif correction is None:
+            if self._is_exact or not self._delimiter:
+                raise InvalidInput("there is none; name the key that holds it with --column KEY=value", "value")
+            self._reading.tallies["Rows left out, as they have no value, comment or correction"] += 1
         if correction is not None:
             own = {name: value for name, value in fields.items() if name not in ("comment", "label")}
             if "feedbackId" in own:

@@ -43,7 +43,7 @@ def run(client: FeedbackClient, path: Path, encoding: str, reading: Reading, dry
         note(text)
     if counts == Counts():
         note("The file holds no records.")
-    spans = f", and {counts.spans:,} spans" if counts.spans else ""
+    spans = f", and {counts.spans:,} span{'s' * (counts.spans > 1)}" if counts.spans else ""
     if dry_run:
         note(f"Nothing was sent. {counts.changed:,} read, {counts.rejected:,} rejected{spans}.")
     elif as_json:

@@ -8,10 +8,12 @@ from typing import Any
 import msgspec
 
 from otel_feedback.cli.importing.rows import Reading, Record
+from otel_feedback.errors import InvalidInput
 from otel_feedback.model.entry import digest
 from otel_feedback.model.ids import id_bytes, normal_span_id, normal_trace_id
+from otel_feedback.model.parsing import convert
 from otel_feedback.model.span_attributes import MESSAGE_ID
-from otel_feedback.model.times import NS_PER_MS, to_ms
+from otel_feedback.model.times import NS_PER_MS, from_ms, to_ms
 
 _Json = dict[str, Any]
 
@@ -35,12 +37,15 @@ def with_span(record: Record, texts: dict[str, int], reading: Reading) -> tuple[
         "gen_ai.response.model": fields.get("model"),
         MESSAGE_ID: fields.get("messageId"),
     }
-    ids, at = digest(attributes).hex(), fields.get("timestamp")
+    ids, now = digest(attributes).hex(), from_ms(time.time_ns() // NS_PER_MS)
+    began = convert(fields.get("timestamp", now), datetime, path="timestamp")
+    if began.tzinfo is None:
+        raise InvalidInput("timestamp needs a time zone", "timestamp")
     span = {
         "traceId": ids[:32],
         "spanId": ids[32:48],
         "name": "imported answer",
-        "startTimeUnixNano": str(to_ms(at) * NS_PER_MS if isinstance(at, datetime) else time.time_ns()),
+        "startTimeUnixNano": str(to_ms(began) * NS_PER_MS),
         "attributes": [{"key": key, "value": {"stringValue": str(text)}} for key, text in attributes.items() if text],
     }
     trace_id, span_id = normal_trace_id(str(fields.get("traceId"))), normal_span_id(str(fields.get("spanId")))

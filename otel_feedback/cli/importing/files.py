@@ -15,6 +15,7 @@ from otel_feedback.cli.importing.columns import Columns, known_fields
 from otel_feedback.cli.importing.rows import Item, Reading, Record, Row
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.limits import MAX_REQUEST_BYTES
+from otel_feedback.model.parsing import decode_mending
 from otel_feedback.model.transfer import STATE
 
 _HEADER_WITHIN_LINES = 20  # titles may stand above it
@@ -22,6 +23,7 @@ _NOT_TEXT = {"PK\x03\x04": "a workbook or an archive; save it as CSV", "PAR1": "
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _WRONG_ENCODING = "the text is not in the expected encoding; name the right one with --encoding"
 _LISTINGS = ("feedback", "data", "items")  # of our list route, Langfuse's and Open WebUI's
+_OF_DATASETS = ("input", "output", "correction", "messages", "cut")
 _OTLP = frozenset(("resourceLogs", "resourceSpans", "resourceMetrics"))
 
 
@@ -35,8 +37,10 @@ def read_rows(lines: Iterator[str], suffix: str, reading: Reading) -> Iterator[R
             raise InvalidInput(f"this is {kind}")
     if "\0" in first:
         raise InvalidInput(_WRONG_ENCODING)
-    if suffix in (".jsonl", ".ndjson", ".json") or (first.startswith(("{", "[")) and suffix != ".csv"):
-        is_whole = first.endswith(("{", "[", ",")) or (first.startswith("[") and not first.endswith("]"))
+    is_lines = suffix in (".jsonl", ".ndjson")
+    if is_lines or suffix == ".json" or first.startswith("{") or (first.startswith("[") and suffix != ".csv"):
+        is_whole = first == "{" or (first.startswith("[") and not first.endswith("]"))
+        is_whole |= first.endswith(("[", ",")) and not is_lines
         return _json_rows(["".join(lines)] if is_whole else lines, reading, is_whole)
     return _csv_rows(head, lines, reading)
 
@@ -55,7 +59,7 @@ def _json_rows(lines: Iterable[str], reading: Reading, is_whole: bool = False) -
             continue
         place = "the file" if is_whole else f"line {number}"
         try:
-            found = msgspec.json.decode(line.lstrip("\ufeff"))
+            found = _decode(line.lstrip("\ufeff").encode())
         except UnicodeError:
             yield place, InvalidInput(_WRONG_ENCODING)
         except (msgspec.DecodeError, RecursionError) as error:
@@ -65,6 +69,13 @@ def _json_rows(lines: Iterable[str], reading: Reading, is_whole: bool = False) -
             for at, item in enumerate(_objects(found), 1):
                 read = partial(_read_object, item, reading, columns)
                 yield from _rows(f"{place}, record {at}" if listed else place, read)
+
+
+def _decode(text: bytes) -> Any:
+    try:
+        return decode_mending(text)
+    except msgspec.DecodeError:  # perhaps several pages, saved one after another
+        return msgspec.json.Decoder().decode_lines(text)
 
 
 def _listing(found: Any) -> Any:
@@ -97,9 +108,9 @@ def _read_object(found: Any, reading: Reading, columns: Callable[[tuple[str, ...
         raise
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InvalidInput(f"this is not in the shape that its tool writes ({error})") from None
-    if found.keys() >= {"feedbackType", "linkStatus", "messages", "correction"}:
-        reading.note("A dataset's `messages` and `correction` are left out: they repeat its traces and other records.")
-        found = {key: value for key, value in found.items() if key not in ("messages", "correction")}
+    if found.keys() >= {"linkStatus", "messages", "correction"}:
+        reading.note(f"A dataset's {', '.join(_OF_DATASETS)} are left out: they come from traces and other records.")
+        found = {key: value for key, value in found.items() if key not in _OF_DATASETS}
     return columns(tuple(found)).read(list(found.values()))
 
 

@@ -121,19 +121,28 @@ def _conversation(chat: _Json, message_id: str | None) -> list[Said]:
 def otlp(request: _Json, reading: Reading) -> Iterator[Item]:
     """One line of the Collector's file exporter."""
     from otel_feedback.otlp.decode import decode_logs  # protobuf is slow to import
-    from otel_feedback.otlp.json import json_to_protobuf
+    from otel_feedback.otlp.json import json_slices
+    from otel_feedback.otlp.request import Refusals
+    from otel_feedback.otlp.spans import split_content
 
+    encoded = msgspec.json.encode(request)
     if count := _count(request, "Spans", "spans"):
-        yield Spans(msgspec.Raw(msgspec.json.encode({"resourceSpans": request["resourceSpans"]})), count)
+        yield Spans(msgspec.Raw(encoded), count)
     if count := _count(request, "Metrics", "metrics"):
         reading.tallies["Metrics left out"] += count
-    if count := _count(request, "Logs", "logRecords"):
-        body, unread = json_to_protobuf("logs", msgspec.json.encode(request))
-        entries, refused = decode_logs(body, time.time_ns())
-        yield from (Record(to_line(entry)) for entry in entries)
-        yield from map(InvalidInput, (unread.reasons + refused.reasons).elements())
-        if others := count - len(entries) - unread.count - refused.count:
-            reading.tallies["Log records left out, as they are not feedback"] += others
+    if others := _count(request, "Logs", "logRecords"):
+        refusals, has_messages = Refusals(), False
+        for body in json_slices("logs", encoded, refusals):
+            entries, refused = decode_logs(body, time.time_ns())
+            yield from (Record(to_line(entry)) for entry in entries)
+            refusals.reasons += refused.reasons
+            has_messages |= bool(split_content(body)[0])
+            others -= len(entries)
+        yield from map(InvalidInput, refusals.reasons.elements())
+        if has_messages:  # they belong with a trace's spans; the feedback beside them is a harmless repeat
+            yield Spans(msgspec.Raw(encoded), 0, "logs")
+        if others := others - refusals.count:
+            reading.tallies["Log records that are not feedback, of which only GenAI messages are kept"] += others
 
 
 def _count(request: _Json, signal: str, items: str) -> int:

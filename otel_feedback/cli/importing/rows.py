@@ -44,6 +44,7 @@ class Record(NamedTuple):
 class Spans(NamedTuple):
     request: msgspec.Raw  # OTLP JSON
     span_count: int
+    signal: Literal["traces", "logs"] = "traces"
 
 
 Item = Record | Spans | InvalidInput

@@ -21,7 +21,7 @@ from otel_feedback.model.transfer import STATE, from_line
 
 _BATCH_RECORDS, _BATCH_BYTES = 2000, 4 * MIB
 _IDENTIFYING = ("timestamp", "traceId", "messageId")
-_TRACES_ROUTE = "/../../v1/traces"  # relative to the API's root
+_OTLP_ROUTES = "/../../v1/"  # relative to the API's root
 _WORDS_NAMED = 8
 
 
@@ -151,8 +151,7 @@ def _send(client: FeedbackClient, batch: list[_Item], counts: Counts) -> None:
         if at in errors:
             _reject(place, errors[at], counts)
         elif isinstance(item, Spans):
-            stored = _send_spans(client, place, item, counts)
-            counts.spans += stored
+            _send_spans(client, place, item, counts)
     if spans := _awaited(client, [line.span for at, line in lines.items() if line.span and at not in errors]):
         request = msgspec.Raw(msgspec.json.encode(request_of(spans)))
         _send_spans(client, f"the answers from {batch[0][0]} on", Spans(request, len(spans)), counts)
@@ -165,15 +164,16 @@ def _awaited(client: FeedbackClient, spans: list[dict[str, Any]]) -> list[dict[s
     return [by_trace[trace_id] for trace_id in waiting.get("traceIds", ())]
 
 
-def _send_spans(client: FeedbackClient, place: str, spans: Spans, counts: Counts) -> int:
-    """Returns how many were stored."""
+def _send_spans(client: FeedbackClient, place: str, spans: Spans, counts: Counts) -> None:
     try:
-        refusal = client.request("POST", _TRACES_ROUTE, body=spans.request, retry=True).get("partialSuccess", {})
+        reply = client.request("POST", _OTLP_ROUTES + spans.signal, body=spans.request, retry=True)
     except (InvalidInput, TooLarge) as error:
-        refusal = {"rejectedSpans": spans.span_count, "errorMessage": str(error)}
+        _reject(place, InvalidInput(str(error), "spans"), counts, spans.span_count or 1)
+        return
+    refusal = reply.get("partialSuccess", {})
     if refused := int(refusal.get("rejectedSpans", 0)):
         _reject(place, InvalidInput(refusal.get("errorMessage", ""), "spans"), counts, refused)
-    return spans.span_count - refused
+    counts.spans += spans.span_count - refused
 
 
 def _reject(place: str, error: InvalidInput, counts: Counts, count: int = 1) -> None:

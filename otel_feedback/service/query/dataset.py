@@ -1,18 +1,21 @@
 """Feedback gathered by the answer that it rates, for evals and fine-tuning."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from otel_feedback.context.conversation import Turn, read_turn
+from otel_feedback.context.rehydrate import Trace
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.limits import MIB
 from otel_feedback.model.record import Feedback, to_json_object
+from otel_feedback.otlp.stored_span import load_spans
 from otel_feedback.service.core import Core
 from otel_feedback.service.query.traces import CORRECTION, Answers, corrections, last_turns
-from otel_feedback.service.write.linking import StoredTrace, stored_traces
+from otel_feedback.service.write.linking import StoredTrace
 
-_TRACES_HELD, _STORED_BYTES_HELD = 16, MIB // 4
+_BYTES_HELD = 8 * MIB
 
 _Place = tuple[str, str]
 """Where feedback is looked up: a trace, else a message, else the record alone."""
@@ -61,7 +64,8 @@ def examples(answer: RatedAnswer, records: Sequence[Feedback]) -> Iterator[dict[
         by_step.setdefault(answer.on_steps.get(record.feedback_id), []).append(record)
     for step, own in by_step.items():
         turn, correction = answer.turn(step), None if step else answer.correction()
-        added = {"input": turn.input, "output": turn.output, "correction": correction, "messages": turn.messages}
+        added: dict[str, Any] = {"input": turn.input, "output": turn.output, "correction": correction}
+        added |= {"messages": turn.messages, "cut": turn.cut}
         yield from (added | to_json_object(record) for record in own)
 
 
@@ -80,21 +84,21 @@ def _place(entry: Entry) -> _Place:
 
 
 def _few_at_a_time(core: Core, tenant: str, trace_ids: Sequence[str]) -> Iterator[tuple[str, StoredTrace]]:
-    with core.store.read(tenant) as reader:
-        sizes = reader.trace_sizes(trace_ids)
-    parts: list[list[str]] = []
-    room = 0
-    for trace_id, size in sizes.items():
-        if size > room or len(parts[-1]) == _TRACES_HELD:
-            parts.append([])
-            room = _STORED_BYTES_HELD
-        parts[-1].append(trace_id)
-        room -= size
-    for part in parts:
+    """Unlike `stored_traces`, it keeps no reader open while the caller waits for a slow download."""
+    unread = dict.fromkeys(trace_ids)
+    while unread:
+        held, size = deque[tuple[str, bytes]](), 0
         with core.store.read(tenant) as reader:
-            traces = list(stored_traces(reader, core.conventions, part))
-        while traces:
-            yield traces.pop(0)
+            for trace_id, data in reader.traces(list(unread)):
+                held.append((trace_id, data))
+                del unread[trace_id]
+                if (size := size + len(data)) >= _BYTES_HELD:
+                    break
+            else:
+                unread.clear()  # the rest are not stored
+        while held:
+            trace_id, data = held.popleft()
+            yield trace_id, Trace(load_spans(data), core.conventions)
 
 
 def _in_trace(trace_id: str, trace: StoredTrace, entries: Iterable[Entry]) -> Iterable[RatedAnswer]:

@@ -17,8 +17,7 @@ from otel_feedback.service.scales import Scales
 _Reason = Literal["disagreed", "missing", "cut", "unsuited"]
 _Json = dict[str, Any]
 
-_MEDIA = r"(?:input_)?(?:image(?:_url)?|audio|file)|blob|uri|document"
-_PLACEHOLDER = re.compile(rf"^\[(?:{_MEDIA})\]$|\[tool(?:-result)?: [^\[\]]++\]|^__REDACTED__$", re.M)
+_TOOL_PLACEHOLDER = re.compile(r"\[tool(?:-result)?: [^\[\]]++\]")  # Mastra's, where no span could fill it
 
 
 class _LeftOut(Exception):
@@ -78,6 +77,10 @@ class TrainingRows:
 
 def _prompt(turn: Turn) -> list[_Json]:
     """All that came before the answer. It ends with the user or a tool, so the trainer starts a new answer."""
+    if turn.cut:
+        raise _LeftOut("cut")
+    if any(message.media for message in turn.messages):
+        raise _LeftOut("missing")
     messages = list(turn.messages)
     while messages and messages[-1].role == "assistant":
         messages.pop()
@@ -118,6 +121,6 @@ def _arguments(text: str | None) -> _Json:
 
 
 def _whole(text: str | None) -> str:
-    if text is None or _PLACEHOLDER.search(text):
+    if text is None or _TOOL_PLACEHOLDER.search(text):
         raise _LeftOut("missing")
     return text
