@@ -5,6 +5,9 @@ SEED ?= 1
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
 
+# Tests start hundreds of servers, and each would otherwise compile all of its code again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-all lint bench test-oldest-sdk
 
 demo: $(VENV)/.server

@@ -13,7 +13,7 @@ def summarize(config: Config, *, in_full: bool) -> Iterator[tuple[str, str]]:
         yield "Redaction", f"{len(config.redaction.patterns)} patterns, as {config.redaction.replacement}"
     tenants = Access(config.auth.keys).tenants
     for name, exporter in config.exporters.items():
-        yield "Exporter", f"{name}: tenant {exporter.tenant}, to {exporter.destination().address}"
+        yield "Exporter", f"{name}: tenant {exporter.tenant}, to {exporter.destination().shown}"
         if exporter.tenant not in tenants:
             yield "Warning", f"{name} gets no new feedback: no key has its tenant. Set exporters.{name}.tenant."
     for name, rule in config.alerts.items():
