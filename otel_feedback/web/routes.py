@@ -1,5 +1,6 @@
 """Serving the page. Its files hold no data, so they need no key."""
 
+import base64
 import hashlib
 from pathlib import Path
 
@@ -14,8 +15,12 @@ from otel_feedback.web.operations import OPERATIONS
 _FOLDER = Path(__file__).parent
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml", ".woff2": "font/woff2"}
 _PRELOADED = ("js/", "vendor/preact/", "vendor/htm/")
+# Below a proxy's sub-path, relative addresses need the last slash. No file can be found without it, so this is inline.
+_ADD_SLASH = 'location.pathname.endsWith("/") || location.replace(location.href.replace(/[?#]|$/, "/$&"))'
+_ADD_SLASH_DIGEST = base64.b64encode(hashlib.sha256(_ADD_SLASH.encode()).digest()).decode()
 _POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; img-src 'self'; connect-src 'self'; "
+    f"default-src 'none'; script-src 'self' 'sha256-{_ADD_SLASH_DIGEST}'; "
+    "style-src 'self'; font-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 )
 _HEADERS = {
@@ -59,4 +64,5 @@ def _document(modules: list[str], version: str) -> str:
     """With every module named, so that a browser fetches them at once and not one level of imports at a time."""
     links = "".join(f'<link rel="modulepreload" href="static/{module}">' for module in modules)
     template = (_FOLDER / "index.html").read_text(encoding="utf-8")
+    template = template.replace("<!-- slash -->", f"<script>{_ADD_SLASH}</script>")
     return template.replace("<!-- modules -->", links).replace('"static/', f'"static/{version}/')

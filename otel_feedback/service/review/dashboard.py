@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.filters import LABEL, During, Equals, Filter, HasMetadata
 from otel_feedback.model.limits import MAX_POINTS
+from otel_feedback.model.record import LIST_FIELDS, NUMBER_FIELDS
 from otel_feedback.model.responses import ConfidenceInterval, Response
 from otel_feedback.service.core import Core
 from otel_feedback.service.query.intervals import mean_interval
 from otel_feedback.service.query.measure import NUMERIC, read_dimension
-from otel_feedback.service.scales import Scale, scale_of
+from otel_feedback.service.review.records import Tone, tone
+from otel_feedback.service.scales import Scale, Scales, scale_of
 from otel_feedback.store import sql
 from otel_feedback.store.base import Dimension, Table
 
@@ -21,11 +23,13 @@ _EXACT_VALUES = 11
 _BINS = 10
 _TOP_LABELS = 10
 _TOP_GROUPS = 50
+_FOR_OR_AGAINST = ((0, 1), (-1, 1))
 
 
 class Figures(Response):
     count: int
-    negative: int = 0  # below the middle of the scale
+    needs_review: int = 0
+    negative: int = 0
     mean: float | None = None
     interval: ConfidenceInterval | None = None
 
@@ -37,10 +41,13 @@ class Bar(Response):
     low: float | None = None
     high: float | None = None
     label: str | None = None
+    tone: Tone = "neutral"
 
 
 class Overview(Response):
     scale: Scale | None  # None for text feedback, which is only counted
+    by_evaluator: bool
+    is_two_way: bool  # people vote for or against, with nothing between
     current: Figures
     previous: Figures
     points: list[Figures]
@@ -66,36 +73,65 @@ class Selection(NamedTuple):
     """
 
     feedback_type: str
+    source: str | None
     conditions: Filter
     edges: Sequence[int]
 
     @property
-    def middle(self) -> int:
-        return self.edges[len(self.edges) // 2]
+    def halves(self) -> tuple[Sequence[int], Sequence[int]]:
+        middle = len(self.edges) // 2
+        return self.edges[: middle + 1], self.edges[middle:]
 
-    def since(self, start_ms: int) -> Filter:
-        period = During(start_ms, self.edges[-1], end_exclusive=True)
-        return (Equals("feedback_type", (self.feedback_type,)), period, *self.conditions)
+    @property
+    def unfiltered(self) -> Filter:
+        of_type = Equals("feedback_type", (self.feedback_type,))
+        return (of_type,) if self.source is None else (of_type, Equals("feedback_source", (self.source,)))
+
+    def during(self, edges: Sequence[int]) -> Filter:
+        return (*self.unfiltered, During(edges[0], edges[-1], end_exclusive=True), *self.conditions)
+
+
+class _Metric:
+    """The SQL sums for a selection, and the figures from them. In a type that has numbers, only they take part."""
+
+    def __init__(self, core: Core, table: Table, selection: Selection) -> None:
+        scales, name, source = Scales(core, table), selection.feedback_type, selection.source
+        self.scale = scale_of(core, table, name) if source is None else scales.of(name, source)
+        self.is_negative = sql.condition_sql(table, scales.negative())
+        self._is_open = table.equals("review_status", ["needs-review"])
+
+    def sums(self, when: str = "true") -> list[str]:
+        if self.scale is None:
+            return [_count(when), _count(when, self._is_open)]
+        number = f"CASE WHEN {when} THEN number END"
+        counts = [_count(when, NUMERIC), _count(when, NUMERIC, self._is_open), _count(when, self.is_negative)]
+        return [*counts, f"sum({number})", f"sum({number} * number)"]
+
+    def figures(self, rows: Sequence[Sequence[Any]]) -> Figures:
+        counted = [row for row in rows if row[0]]
+        if not counted:
+            return Figures(0)
+        sums = [sum(column) for column in zip(*counted, strict=True)]
+        if self.scale is None:
+            return Figures(*sums)
+        count, needs_review, negative, total, squares = sums
+        return Figures(count, needs_review, negative, total / count, mean_interval(count, total, squares, self.scale))
 
 
 def overview(core: Core, tenant: str, selection: Selection) -> Overview:
-    edges = selection.edges
-
     def work(table: Table) -> Overview:
-        scale = scale_of(core, table, selection.feedback_type)
-        sums: list[list[Sequence[Any]]] = [[] for _ in pairwise(edges)]
-        both_periods, step_ms = selection.since(edges[0]), math.gcd(*edges)
-        for row in sql.grouped(table, both_periods, _sums(scale, "true"), bucket_ms=step_ms, limit=MAX_POINTS):
-            sums[bisect_right(edges, row.bucket_ms) - 1].append(row.figures)
-        earlier, later = sums[: len(sums) // 2], sums[len(sums) // 2 :]
-        shown = selection.since(selection.middle)
+        metric, by_evaluator = _Metric(core, table, selection), selection.source in core.evaluators
+        earlier, later = (_buckets(table, selection, edges, metric) for edges in selection.halves)
+        scale, shown = metric.scale, selection.during(selection.halves[1])
         return Overview(
             scale,
-            _figures(scale, [row for bucket in later for row in bucket]),
-            _figures(scale, [row for bucket in earlier for row in bucket]),
-            [_figures(scale, bucket) for bucket in later],
-            [_figures(scale, bucket) for bucket in earlier],
-            _number_bars(table, shown, scale) if scale else _label_bars(table, shown),
+            by_evaluator,
+            not by_evaluator and _is_two_way(core, table, selection, scale),
+            metric.figures([row for bucket in later for row in bucket]),
+            metric.figures([row for bucket in earlier for row in bucket]),
+            list(map(metric.figures, later)),
+            list(map(metric.figures, earlier)),
+            _number_bars(table, shown, scale, metric.is_negative) if scale else _label_bars(table, shown),
         )
 
     return core.store.query(tenant, work)
@@ -104,49 +140,66 @@ def overview(core: Core, tenant: str, selection: Selection) -> Overview:
 def groups(core: Core, tenant: str, selection: Selection, by: str) -> Groups:
     """The largest groups of the current period. Records without the tag or metadata key are in none."""
     dimension = read_dimension(by)
-    if dimension.field in ("value", "timestamp"):
-        raise InvalidInput("expected a text field, tags or metadata.<key>", "by")
-    conditions = selection.since(selection.edges[0])
+    if dimension.field in ("value", "timestamp", *NUMBER_FIELDS):
+        raise InvalidInput("expected a text field, a list or metadata.<key>", "by")
+    conditions = selection.during(selection.edges)
     if dimension.key is not None:
         conditions += (HasMetadata(dimension.key, None),)
 
     def work(table: Table) -> Groups:
-        scale = scale_of(core, table, selection.feedback_type)
-        now, before = (_sums(scale, f"ts {sign} {selection.middle}") for sign in (">=", "<"))
+        metric = _Metric(core, table, selection)
+        now, before = (metric.sums(f"ts {sign} {selection.halves[1][0]}") for sign in (">=", "<"))
         found = [
-            Group(label, _figures(scale, [row[: len(now)]]), _figures(scale, [row[len(now) :]]))
+            Group(label, metric.figures([row[: len(now)]]), metric.figures([row[len(now) :]]))
             for label, row in _largest(table, conditions, dimension, now + before, _TOP_GROUPS + 2)
-            if row[0] and (label is not None or dimension.field != "tags")
+            if row[0] and (label is not None or dimension.field not in LIST_FIELDS)
         ]
         return Groups(found[:_TOP_GROUPS], len(found) > _TOP_GROUPS)
 
     return core.store.query(tenant, work)
 
 
-def _sums(scale: Scale | None, when: str) -> list[str]:
-    """What `_figures` needs. In a type that has numbers, only they take part."""
-    if scale is None:
-        return [f"count(CASE WHEN {when} THEN 1 END)"]
-    number = f"CASE WHEN {when} THEN number END"
-    below = f"count(CASE WHEN {when} AND number < {sum(scale) / 2:.17e} THEN 1 END)"
-    return [f"count({number})", below, f"sum({number})", f"sum({number} * number)"]
+def _count(*conditions: str) -> str:
+    return f"count(CASE WHEN {' AND '.join(conditions)} THEN 1 END)"
 
 
-def _figures(scale: Scale | None, rows: Sequence[Sequence[Any]]) -> Figures:
-    counted = [row for row in rows if row[0]]
-    if scale is None or not counted:
-        return Figures(sum(row[0] for row in counted))
-    count, negative, total, squares = map(sum, zip(*counted, strict=True))
-    return Figures(count, negative, total / count, mean_interval(count, total, squares, scale))
+def _buckets(table: Table, selection: Selection, edges: Sequence[int], metric: _Metric) -> list[list[Sequence[Any]]]:
+    """Each bucket's sums. Days differ in length, so the store adds up equal steps that no inner edge cuts."""
+    start = edges[0]
+    step_ms = math.gcd(*(edge - start for edge in edges[:-1])) or edges[-1] - start
+    step = table.dialect.divide.format(f"(ts - ({start}))", step_ms)
+    rows = table.rows(
+        f"SELECT {step}, {', '.join(metric.sums())} FROM {table.source} "
+        f"WHERE {sql.where(table, selection.during(edges))} GROUP BY {step} LIMIT {MAX_POINTS + 1}"
+    )
+    if len(rows) > MAX_POINTS:
+        raise InvalidInput("the period is too long; choose a shorter one", "edges")
+    buckets: list[list[Sequence[Any]]] = [[] for _ in pairwise(edges)]
+    for steps, *sums in rows:
+        buckets[bisect_right(edges, start + steps * step_ms) - 1].append(sums)
+    return buckets
 
 
-def _number_bars(table: Table, conditions: Filter, scale: Scale) -> list[Bar]:
+def _is_two_way(core: Core, table: Table, selection: Selection, scale: Scale | None) -> bool:
+    """It is judged on all of the type's and source's values, so that no filter changes what a figure means."""
+    if scale is None or scale not in _FOR_OR_AGAINST:
+        return False
+    if (rule := core.types.get(selection.feedback_type)) and rule.values:
+        return set(rule.values) <= set(scale)
+    between = f"number > {scale[0]} AND number < {scale[1]}"
+    return not sql.aggregate(table, selection.unfiltered, ["count(*)"], between)[0]
+
+
+def _number_bars(table: Table, conditions: Filter, scale: Scale, is_negative: str) -> list[Bar]:
     def bars(key: str) -> list[Bar]:
         rows = table.rows(
-            f"SELECT count(*), min(number), max(number) FROM {table.source} "
+            f"SELECT min(number), max(number), count(*), {_count(is_negative)} FROM {table.source} "
             f"WHERE {sql.where(table, conditions, NUMERIC)} GROUP BY {key} LIMIT {_EXACT_VALUES + 1}"
         )
-        return [Bar(*row) for row in sorted(rows, key=lambda row: row[1])]
+        return [
+            Bar(count, least, most, tone=tone(negative == count, most == sum(scale) / 2))
+            for least, most, count, negative in sorted(rows)
+        ]
 
     exact, (low, high) = bars("number"), scale
     if len(exact) <= _EXACT_VALUES:
@@ -164,10 +217,10 @@ def _largest(
     table: Table, conditions: Filter, dimension: Dimension, figures: Sequence[str], limit: int
 ) -> list[tuple[str | None, Sequence[Any]]]:
     """The groups whose first figure is highest. Only these are given their labels, which is the costly part."""
-    key, join = table.group_key(dimension, "d0")
+    key, join = sql.group_key(table, dimension, "d0")
     rows = table.rows(
-        f"SELECT {key}, {table.witness([dimension])}, {', '.join(figures)} FROM {table.source} {join} "
+        f"SELECT {key}, {sql.witness_of(table, [dimension])}, {', '.join(figures)} FROM {table.source} {join} "
         f"WHERE {sql.where(table, conditions)} GROUP BY {key} ORDER BY {figures[0]} DESC, {key} LIMIT {limit}"
     )
-    labels = table.labels(dimension, [row[0] for row in rows], [row[1] for row in rows])
+    labels = sql.labels_of(table, dimension, [row[0] for row in rows], [row[1] for row in rows])
     return [(label, row[2:]) for label, row in zip(labels, rows, strict=True)]

@@ -1,56 +1,47 @@
 """The review queue: feedback gathered by the answer that it is about, the worst first."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Annotated, NamedTuple
 
-from otel_feedback.context.conversation import Turn, read_turn
+from msgspec import Meta
+
 from otel_feedback.errors import InvalidInput
-from otel_feedback.model.filters import Filter, matches
-from otel_feedback.model.limits import MAX_GROUPS
-from otel_feedback.model.record import Feedback, to_json_object
+from otel_feedback.model.filters import Equals, Filter, Not, matches
+from otel_feedback.model.limits import MAX_PER_PAGE
+from otel_feedback.model.record import Feedback
+from otel_feedback.model.requests import Request
 from otel_feedback.model.responses import Response
 from otel_feedback.model.times import to_ms
 from otel_feedback.service.core import Core
-from otel_feedback.service.scales import Scale, scale_of
-from otel_feedback.service.write.linking import StoredTrace, stored_traces
+from otel_feedback.service.review.items import Group, Item, read_items
+from otel_feedback.service.review.records import REVIEWERS, Reading
+from otel_feedback.service.scales import Scale, Scales
 from otel_feedback.store import sql
 from otel_feedback.store.base import Dimension, Reader, Table
 
-# A score is a value's place on its type's scale, as a whole number so that a cursor holds it exactly.
+# A score is a value's place on its scale, as a whole number so that a cursor holds it exactly.
 _BEST = 1_000_000
 _NEUTRAL = _BEST // 2
 _TEXT = _NEUTRAL - 1  # someone took the trouble to write: after low values, before the rest
 
-_RECORDS_AN_ITEM = 50
 _ROWS_AN_ITEM = 4
 _SCANS_A_PAGE = 5
 _ANSWERS_COUNTED = 100_000  # telling answers apart takes memory for each
 
 
-class Exchange(Response):
-    """A question and its answer. A trace has several where feedback names a tool, or another message."""
+class OnScreen(Request):
+    """What a reader has already."""
 
-    span_id: str | None
-    question: str | None
-    answer: str | None
-    feedback: list[dict[str, Any]]
-
-
-class Item(Response):
-    key: str
-    score: int
-    timestamp_ms: int
-    trace_id: str | None
-    has_trace: bool
-    count: int  # of matching records, which may be more than the exchanges hold
-    exchanges: list[Exchange]
+    known: list[str] = []  # items' versions
+    held: Annotated[list[str], Meta(max_length=MAX_PER_PAGE)] = []  # the keys of items to give wherever they now stand
 
 
 class Inbox(Response):
     items: list[Item]
-    scales: dict[str, Scale]
     next: str | None
+    held: dict[str, str]  # for each held item that is still there, its key now: one changes when its trace arrives
+    people_only: bool = False  # evaluators' records make no item, so an export of this view must leave them out
 
 
 class Summary(Response):
@@ -66,47 +57,33 @@ class _Place(NamedTuple):
     seq: int
 
 
-def page(core: Core, tenant: str, conditions: Filter, after: str | None, limit: int) -> Inbox:
+def page(core: Core, tenant: str, conditions: Filter, after: str | None, limit: int, on_screen: OnScreen) -> Inbox:
     """An item stands where its worst record does. The cursor holds while items are reviewed or added."""
     start = _read_cursor(after) if after else None
 
-    def work(table: Table) -> tuple[list[list[Feedback]], dict[str, Scale], _Place | None]:
-        scales = _scales(core, table, conditions)
-        groups: list[list[Feedback]] = []
-        known: dict[str, list[Feedback]] = {}
-        place, size = start, limit * _ROWS_AN_ITEM
-        for _ in range(_SCANS_A_PAGE):
-            places = _next_places(table, conditions, scales, place, size)
-            ranked = _records_at(table, places)
-            for at, (own_place, record) in enumerate(ranked):
-                if _key(record) not in known:  # read a page of answers, and one more to show that more follow
-                    unseen = {_key(r): r for _, r in ranked[at:] if _key(r) not in known}
-                    known |= _gather(table.reader, [*unseen.values()][: limit + 1], conditions, scales)
-                group = known[_key(record)]
-                if group and group[0].feedback_id == record.feedback_id:
-                    if len(groups) == limit:
-                        return groups, scales, place
-                    groups.append(group)
-                place = own_place
-            if len(places) < size:
-                return groups, scales, None
-            size *= 2
-        return groups, scales, place
+    def work(table: Table) -> tuple[list[Group], _Place | None, Reading]:
+        reading = Reading.of(core, table)
+        return *_scan(table, conditions, reading, start, limit), reading
 
-    groups, scales, end = core.store.query(tenant, work)
+    listed, end, reading = core.store.query(tenant, work)
+    groups = {group.key: group for group in listed}
     with core.store.read(tenant) as reader:
-        traces = dict(stored_traces(reader, core.conventions, {g[0].trace_id for g in groups if g[0].trace_id}))
-    items = [_item(group, traces.get(group[0].trace_id or ""), scales) for group in groups]
-    return Inbox(items, scales, "_".join(map(str, end)) if end else None)
+        held = _find_held(reader, on_screen.held)
+        unlisted = [record for record in held.values() if _key(record) not in groups]
+        for key, records in _gather(reader, unlisted).items():
+            if group := _group(records, conditions, reading) or _reviewed_since(records, conditions, reading):
+                groups[key] = group
+        items = read_items(core, reader, list(groups.values()), reading, set(on_screen.known))
+    keys = {key: _key(record) for key, record in held.items() if _key(record) in groups}
+    return Inbox(items, "_".join(map(str, end)) if end else None, keys)
 
 
 def summary(core: Core, tenant: str, conditions: Filter) -> Summary:
     def work(table: Table) -> Summary:
         no_trace, no_message = table.equals("trace_id", [None]), table.equals("message_id", [None])
         trace, message = (table.group_key(Dimension(name), name)[0] for name in ("trace_id", "message_id"))
-        score = _score_sql(table, _scales(core, table, conditions))
-        figures = ["count(*)", f"count(CASE WHEN number IS NOT NULL AND {score} < {_NEUTRAL} THEN 1 END)"]
-        records, negative = sql.aggregate(table, conditions, figures)
+        is_negative = sql.condition_sql(table, Scales(core, table).negative())
+        records, negative = sql.aggregate(table, conditions, ["count(*)", f"count(CASE WHEN {is_negative} THEN 1 END)"])
         key = f"{trace}, CASE WHEN {no_trace} THEN {message} END, CASE WHEN {no_trace} AND {no_message} THEN seq END"
         keys = f"SELECT DISTINCT {key} FROM {table.source} WHERE {sql.where(table, conditions)}"
         [(answers,)] = table.rows(f"SELECT count(*) FROM ({keys} LIMIT {_ANSWERS_COUNTED + 1})")
@@ -115,34 +92,57 @@ def summary(core: Core, tenant: str, conditions: Filter) -> Summary:
     return core.store.query(tenant, work)
 
 
-def _scales(core: Core, table: Table, conditions: Filter) -> dict[str, Scale]:
-    rows = sql.grouped(table, conditions, [], dimensions=[Dimension("feedback_type")], limit=MAX_GROUPS)
-    return {name: scale for row in rows if (name := row.labels[0]) and (scale := scale_of(core, table, name))}
+def _scan(
+    table: Table, conditions: Filter, reading: Reading, place: _Place | None, limit: int
+) -> tuple[list[Group], _Place | None]:
+    groups: list[Group] = []
+    known: dict[str, Group | None] = {}
+    size = limit * _ROWS_AN_ITEM
+    for _ in range(_SCANS_A_PAGE):
+        places = _next_places(table, conditions, reading.scales, place, size)
+        ranked = _records_at(table, places)
+        for at, (own_place, record) in enumerate(ranked):
+            if _key(record) not in known:  # read a page of answers, and one more to show that more follow
+                unseen = {_key(r): r for _, r in ranked[at:] if _key(r) not in known}
+                gathered = _gather(table.reader, [*unseen.values()][: limit + 1])
+                known |= {key: _group(records, conditions, reading) for key, records in gathered.items()}
+            group = known[_key(record)]
+            if group and group.records[0].feedback_id == record.feedback_id:
+                if len(groups) == limit:
+                    return groups, place
+                groups.append(group)
+            place = own_place
+        if len(places) < size:
+            return groups, None
+        size *= 2
+    return groups, place
 
 
-def _score(record: Feedback, scales: Mapping[str, Scale]) -> int:
+def _score(record: Feedback, scales: Scales) -> int:
     if isinstance(record.value, str):
         return _TEXT
-    low, high = scales.get(record.feedback_type, (0, 0))
+    low, high = scales.of(record.feedback_type, record.feedback_source) or (0, 0)
     return int(min(max((record.value - low) / (high - low), 0), 1) * _BEST) if low < high else _NEUTRAL
 
 
-def _score_sql(table: Table, scales: Mapping[str, Scale]) -> str:
+def _score_sql(table: Table, scales: Scales) -> str:
     """`_score`, for the store."""
-    types_on: dict[Scale, list[str]] = {}
-    for name, scale in scales.items():
-        types_on.setdefault(scale, []).append(name)
+    types_on: dict[tuple[Scale, tuple[str, ...]], list[str]] = {}
+    for name, own in scales.by_type.items():
+        for scale in (distinct := set(own.values())):
+            sources = tuple(source for source in own if own[source] == scale) if len(distinct) > 1 else ()
+            types_on.setdefault((scale, sources), []).append(name)
     cases = [
-        f"WHEN {table.equals('feedback_type', names)} "
+        f"WHEN {table.equals('feedback_type', names)} AND {table.equals('feedback_source', only) if only else 'true'} "
         f"THEN floor(least(greatest((coalesce(number, 0) - ({low:.17e})) / {high - low:.17e}, 0), 1) * {_BEST})"
-        for (low, high), names in types_on.items()
+        for ((low, high), only), names in types_on.items()
         if low < high
     ]
     return f"CAST(CASE WHEN number IS NULL THEN {_TEXT} {' '.join(cases)} ELSE {_NEUTRAL} END AS BIGINT)"
 
 
 def _next_places(
-    table: Table, conditions: Filter, scales: Mapping[str, Scale], after: _Place | None, limit: int
+    table: Table, conditions: Filter, scales: Scales, after: _Place | None, limit: int
 ) -> list[_Place]:
     chosen = f"FROM {table.source} WHERE {sql.where(table, conditions)}"
     scored = f"SELECT {_score_sql(table, scales)} AS score, ts, seq {chosen}"
@@ -170,36 +170,48 @@ def _key(record: Feedback) -> str:
     return f"message:{record.message_id}" if record.message_id else f"feedback:{record.feedback_id}"
 
 
-def _gather(
-    reader: Reader, records: Sequence[Feedback], conditions: Filter, scales: Mapping[str, Scale]
-) -> dict[str, list[Feedback]]:
-    """For each record's answer, all the matching feedback on it, the worst first."""
+def _find_held(reader: Reader, keys: Collection[str]) -> dict[str, Feedback]:
+    """For each key, a record that has it, or that had it before it found its trace."""
+    traces, messages, ids = (
+        {key.removeprefix(kind) for key in keys if key.startswith(kind)} for kind in ("trace:", "message:", "feedback:")
+    )
+    found: dict[str, Feedback] = {}
+    for entry in (*reader.feedback_on(trace_ids=traces, message_ids=messages), *reader.get(ids).values()):
+        if entry.sent:
+            found[_key(record := entry.record())] = record
+            for former in _key(entry.sent), f"feedback:{entry.id}":
+                found.setdefault(former, record)
+    return {key: found[key] for key in keys if key in found}
+
+
+def _gather(reader: Reader, records: Sequence[Feedback]) -> dict[str, list[Feedback]]:
+    """For each record's answer, all the feedback on it."""
     entries = reader.feedback_on(
         trace_ids={r.trace_id for r in records if r.trace_id},
         message_ids={r.message_id for r in records if r.message_id and not r.trace_id},
     )
-    found = {r.feedback_id: r for r in (*(entry.record() for entry in entries), *records)}
-    groups: dict[str, list[Feedback]] = {_key(record): [] for record in records}
-    for record in sorted(found.values(), key=lambda r: (_score(r, scales), -to_ms(r.timestamp), r.feedback_id)):
-        if _key(record) in groups and matches(conditions, record):
-            groups[_key(record)].append(record)
-    return groups
+    gathered: dict[str, list[Feedback]] = {_key(record): [] for record in records}
+    for record in {r.feedback_id: r for r in (*(entry.record() for entry in entries), *records)}.values():
+        gathered.get(_key(record), []).append(record)
+    return gathered
 
 
-def _item(group: list[Feedback], trace: StoredTrace | None, scales: Mapping[str, Scale]) -> Item:
-    worst, exchanges = group[0], list(_exchanges(group[:_RECORDS_AN_ITEM], trace))
-    score, at_ms = _score(worst, scales), to_ms(worst.timestamp)
-    return Item(_key(worst), score, at_ms, worst.trace_id, trace is not None, len(group), exchanges)
+def _group(records: list[Feedback], conditions: Filter, reading: Reading) -> Group | None:
+    own, beside = [], []
+    for record in sorted(records, key=lambda r: (-to_ms(r.timestamp), r.feedback_id)):
+        if matches(conditions, record):
+            own.append(record)
+        elif record.feedback_source == REVIEWERS or record.feedback_source in reading.evaluators:
+            beside.append(record)
+    own.sort(key=lambda record: _score(record, reading.scales))
+    return Group(_key(own[0]), _score(own[0], reading.scales), own, beside) if own else None
 
 
-def _exchanges(records: list[Feedback], trace: StoredTrace | None) -> Iterator[Exchange]:
-    turns = {span: read_turn(trace, span) if trace else Turn() for span in {record.span_id for record in records}}
-    about: dict[tuple[str | None, str | None], list[Feedback]] = {}
-    for record in records:
-        turn = turns[record.span_id]
-        about.setdefault((turn.input, turn.output), []).append(record)
-    for (question, answer), own in about.items():
-        yield Exchange(own[0].span_id, question, answer, list(map(to_json_object, own)))
+def _reviewed_since(records: list[Feedback], conditions: Filter, reading: Reading) -> Group | None:
+    """An item that a review, or its undoing, has taken out of the view. What reviewers added stays beside it."""
+    others = tuple(c for c in conditions if not (isinstance(c, Equals) and c.field == "review_status"))
+    group = _group(records, (*others, Not(Equals("feedback_source", (REVIEWERS,)))), reading)
+    return group and group._replace(in_view=False)
 
 
 def _read_cursor(text: str) -> _Place:

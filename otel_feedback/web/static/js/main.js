@@ -1,12 +1,14 @@
 import { Dashboard } from "./dashboard/dashboard.js";
 import { Inbox } from "./inbox/inbox.js";
 import { credentials, get } from "./lib/api.js";
-import { useLoad } from "./lib/load.js";
-import { html, render, useEffect, useRef, useState } from "./lib/preact.js";
+import { LIVE, useLoad } from "./lib/load.js";
+import { html, render, useEffect, useRef } from "./lib/preact.js";
 import { useRoute } from "./lib/router.js";
 import { Session } from "./lib/session.js";
+import { useStored } from "./lib/storage.js";
 import { TraceView } from "./trace/trace.js";
 import { Header } from "./ui/header.js";
+import { Notices } from "./ui/notices.js";
 import { SignIn } from "./ui/sign-in.js";
 import { Empty, Loaded } from "./ui/states.js";
 import { Toasts } from "./ui/toasts.js";
@@ -19,38 +21,37 @@ const VIEWS = new Map([
 const NOT_FOUND = { title: "Not found", View: () => html`<${Empty} level="h1" title="There is no such page" />` };
 
 function App() {
-  const [signIns, setSignIns] = useState(0);
-  const session = useLoad(signIns, (signal) => get("/review/session", [], signal));
-  const recheck = () => setSignIns((n) => n + 1);
-  const signOut = () => (credentials.clear(), recheck());
-  useEffect(() => addEventListener("signedout", signOut), []);
+  const key = useStored(credentials);
+  // It is read again and again, which shows when the server stops, or when the key loses a scope or is removed.
+  const session = useLoad(key ?? "", (signal) => get("/review/session", [], signal), LIVE);
+  useEffect(() => addEventListener("refused", session.reload), []);
 
-  if (session.error?.status === 401) return html`<${SignIn} refused=${!!credentials.get()} onKey=${recheck} />`;
-  if (session.loading || !session.data) return html`<main><${Loaded} from=${{ ...session, data: undefined }} /></main>`;
-  return html`<${SignedIn} session=${{ ...session.data, signOut }} />`;
+  const { data, error, loading } = session;
+  if (error?.status === 401) return html`<${SignIn} refused=${!!key} wasSignedIn=${!!data} />`;
+  if (loading || !data) return html`<main><${Loaded} from=${{ ...session, data: undefined }} /></main>`;
+  return html`<${SignedIn} key=${`${data.tenant} ${data.name}`} session=${data} trouble=${error} />`;
 }
 
-function SignedIn({ session }) {
+function SignedIn({ session, trouble }) {
   const memory = useRef({}).current;
-  return html`<${Session.Provider} value=${{ ...session, memory }}><${Page} scopes=${session.scopes} /><//>`;
-}
-
-function Page({ scopes }) {
   const route = useRoute();
   const { title, View } = VIEWS.get(route.view) ?? NOT_FOUND;
   useEffect(() => {
     document.title = `${title} · otel-feedback`;
   }, [title]);
   return html`
-    <${Header} route=${route} />
-    <main key=${route.view} class=${`view-${title.toLowerCase()}`}>
-      ${scopes.includes("read")
-        ? html`<${View} params=${route.params} />`
-        : html`
-            <${Empty} level="h1" title="This key cannot read feedback">Sign in with a key that has the read scope.<//>
-          `}
-    </main>
-    <${Toasts} />
+    <${Session.Provider} value=${{ ...session, memory }}>
+      <${Header} route=${route} />
+      <${Notices} trouble=${trouble} />
+      <main key=${route.view} class=${`view-${title.toLowerCase()}`}>
+        ${session.scopes.includes("read")
+          ? html`<${View} params=${route.params} />`
+          : html`
+              <${Empty} level="h1" title="This key cannot read feedback">Sign in with a key that has the read scope.<//>
+            `}
+      </main>
+      <${Toasts} />
+    <//>
   `;
 }
 

@@ -1,30 +1,19 @@
 // The figures by agent, model and so on, the worst first, each with its interval drawn on the type's scale.
-import { get } from "../lib/api.js";
 import { DIMENSIONS, narrowed } from "../lib/filters.js";
 import { formatNumber } from "../lib/format.js";
-import { SLOW_POLL_MS, useChanges, useLoad } from "../lib/load.js";
 import { html } from "../lib/preact.js";
 import { go, link } from "../lib/router.js";
 import { submitted } from "../ui/dialog.js";
 import { metadataKeys, Suggesting, useRecentRecords } from "../ui/filter-bar.js";
-import { Loaded } from "../ui/states.js";
 import { Tabs } from "../ui/tabs.js";
 import { CountChange, MeanChange } from "./change.js";
 import { formatInterval } from "./metric.js";
 
-const METADATA = "metadata.";
+export const METADATA = "metadata.";
 
-export function Breakdown({ params, query, metric, behind }) {
-  const by = params.get("by") ?? "entityName";
+export function Breakdown({ params, by, groups, metric, behind }) {
   const isMetadata = by.startsWith(METADATA);
-  const groups = useLoad(`${by} ${query}`, async (signal) => ({
-    by,
-    ...(by !== METADATA && (await get("/review/groups", [...query, ["by", by]], signal))),
-  }));
-  useChanges(groups.reload, SLOW_POLL_MS);
   const choose = (name) => go(link("dashboard", params, { by: name }));
-  const table = (data) =>
-    data.groups && metric !== undefined && html`<${Groups} ...${data} metric=${metric} behind=${behind} />`;
   return html`
     <section class="card breakdown">
       <div class="card-head">
@@ -36,7 +25,7 @@ export function Breakdown({ params, query, metric, behind }) {
       ${isMetadata && html`
         <${MetadataKey} value=${by.slice(METADATA.length)} onChange=${(key) => choose(METADATA + key)} />
       `}
-      <${Loaded} from=${groups}>${table}<//>
+      ${groups && html`<div class="groups"><${Groups} ...${groups} by=${by} metric=${metric} behind=${behind} /></div>`}
     </section>
   `;
 }

@@ -1,15 +1,16 @@
 // One type from one source at a time, so that unlike figures are never blended.
-import { apiQuery } from "../lib/filters.js";
+import { get } from "../lib/api.js";
+import { apiQuery, forPublicRoutes } from "../lib/filters.js";
 import { formatNumber } from "../lib/format.js";
-import { SLOW_POLL_MS, useChanges, useGet } from "../lib/load.js";
-import { addDays, bucketsOf, periodParams, readPeriod, startOfDay } from "../lib/period.js";
-import { html, useState } from "../lib/preact.js";
-import { changed, go, link } from "../lib/router.js";
+import { ON_FEEDBACK, POLL_MS, useLoad } from "../lib/load.js";
+import { bucketsOf, describePeriod, periodParams, startOfDay, usePeriod } from "../lib/period.js";
+import { html, useLayoutEffect, useState } from "../lib/preact.js";
+import { changed, go, link, replace } from "../lib/router.js";
 import { Filters, PeriodPicker } from "../ui/filter-bar.js";
 import { UnlessFirstRun } from "../ui/first-run.js";
 import { Empty, Loaded } from "../ui/states.js";
 import { Tabs } from "../ui/tabs.js";
-import { Breakdown } from "./breakdown.js";
+import { Breakdown, METADATA } from "./breakdown.js";
 import { loadChartLibrary } from "./chart.js";
 import { Distribution } from "./distribution.js";
 import { Exporters } from "./exporters.js";
@@ -18,25 +19,50 @@ import { metricOf } from "./metric.js";
 import { Trend, Volume } from "./trend.js";
 
 const DEFAULT_RANGE = "14d";
-const pairOf = (type) => JSON.stringify([type.feedbackType, type.feedbackSource]);
+const PAIR = ["feedbackType", "feedbackSource"];
+const pairOf = (type) => JSON.stringify(PAIR.map((name) => type[name]));
+
+/** Everything that the cards show, with the address and period that it is for, so that they change together. */
+async function loadFigures(params, period, signal) {
+  const anyType = changed(params, { feedbackType: null, feedbackSource: null });
+  const found = await get("/discovery/feedback-types", forPublicRoutes(apiQuery(anyType, period)), signal);
+  const types = found.types.toSorted((a, b) => a.isEvaluator - b.isEvaluator);
+  const type = types.find((one) => PAIR.every((name) => !params.has(name) || params.get(name) === one[name]));
+  if (!type) return { params, period, types };
+
+  const { feedbackType, feedbackSource } = type;
+  const selected = changed(params, { feedbackType, feedbackSource });
+  const [buckets, by] = [bucketsOf(period), params.get("by") ?? "entityName"];
+  const query = [...apiQuery(selected), ["type", feedbackType], ["edges", buckets.edges.join()]];
+  const [overview, groups] = await Promise.all([
+    get("/review/overview", query, signal),
+    by === METADATA ? null : get("/review/groups", [...query, ["by", by]], signal),
+  ]);
+  return { params: selected, period, types, type, buckets, overview, by, groups };
+}
 
 export function Dashboard({ params }) {
   useState(loadChartLibrary); // so that it arrives with the figures, not after them
-  const period = readPeriod(params, DEFAULT_RANGE);
-  const anyType = changed(params, { feedbackType: null, feedbackSource: null });
-  const types = useGet("/discovery/feedback-types", apiQuery(anyType, period));
-  useChanges(types.reload, types.data?.types.length ? SLOW_POLL_MS : undefined);
+  const period = usePeriod(params, DEFAULT_RANGE);
+  const figures = useLoad(`${params} ${period.start}`, (signal) => loadFigures(params, period, signal), {
+    ...ON_FEEDBACK,
+    everyMs: 2 * POLL_MS,
+  });
 
-  function content({ types: found }) {
-    if (!found.length) return html`<${UnlessFirstRun}>${(latest) => html`<${NothingInPeriod} latest=${latest} />`}<//>`;
-    const asked = (type) =>
-      ["feedbackType", "feedbackSource"].every((name) => !params.has(name) || params.get(name) === type[name]);
-    const type = found.find(asked);
+  // The type goes into the address, so that neither another period nor new feedback changes it.
+  const shown = !figures.loading && figures.data?.type && link("dashboard", figures.data.params);
+  useLayoutEffect(() => {
+    if (shown && shown !== link("dashboard", params)) replace(shown);
+  }, [shown, `${params}`]);
+
+  function content(data) {
+    const { types, type } = data;
+    if (!types.length) return html`<${UnlessFirstRun}>${(latest) => html`<${NothingInPeriod} latest=${latest} />`}<//>`;
     const choose = (pair) => {
       const [feedbackType, feedbackSource] = JSON.parse(pair);
       go(link("dashboard", params, { feedbackType, feedbackSource }));
     };
-    const options = found.map((one) => [
+    const options = types.map((one) => [
       pairOf(one),
       html`
         ${one.feedbackType} <span class="muted">${one.feedbackSource || "no source"}</span>
@@ -46,66 +72,50 @@ export function Dashboard({ params }) {
     return html`
       <${Tabs} label="Type and source" options=${options} value=${type && pairOf(type)} onChange=${choose} />
       ${type
-        ? html`<${TypeFigures} key=${pairOf(type)} type=${type} params=${params} period=${period} />`
-        : html`<${Empty} title="No feedback of this type matches">Pick another type above, or widen the period.<//>`}
+        ? html`<${TypeFigures} key=${pairOf(type)} ...${data} />`
+        : html`
+            <${Empty} title=${`No ${data.params.get("feedbackType") ?? ""} feedback matches in this period`}>
+              Pick another type above, or widen the period.
+            <//>
+          `}
     `;
   }
 
   return html`
     <div class="toolbar">
       <h1>Dashboard</h1>
-      <${Filters} view="dashboard" params=${params} own=${["feedbackType", "feedbackSource"]} />
+      <${Filters} view="dashboard" params=${params} own=${PAIR} />
       <span class="spacer" />
+      ${period.range && html`<span class="muted small wide-only">${describePeriod(period)}</span>`}
       <${PeriodPicker} view="dashboard" params=${params} period=${period} />
     </div>
-    <${Loaded} from=${types}>${content}<//>
+    <${Loaded} from=${figures}>${content}<//>
     <${Exporters} />
   `;
 }
 
 function NothingInPeriod({ latest }) {
-  const end = addDays(startOfDay(latest.timestamp), 1);
-  const href = link("dashboard", {}, periodParams({ start: addDays(end, -parseInt(DEFAULT_RANGE)), end }));
+  const end = startOfDay(latest.timestamp, 1);
+  const href = link("dashboard", {}, periodParams({ start: startOfDay(end, -parseInt(DEFAULT_RANGE)), end }));
   return html`<${Empty} title="No feedback matches in this period"><a href=${href}>Show the latest feedback</a><//>`;
 }
 
-function TypeFigures({ type: { feedbackType, feedbackSource, count, numericCount }, params, period }) {
-  const buckets = bucketsOf(period);
-  const selected = changed(params, { feedbackType, feedbackSource });
-  const query = [...apiQuery(selected), ["type", feedbackType], ["edges", buckets.edges.join()]];
-  const overview = useGet("/review/overview", query);
-  useChanges(overview.reload, SLOW_POLL_MS);
-  const metric = overview.data && metricOf(overview.data);
-
+function TypeFigures({ params, period, type: { count, numericCount }, buckets, overview, by, groups }) {
+  const metric = metricOf(overview);
   // The figures of a type with numbers leave out its text values, and so must the records behind them.
   const numbersOnly =
-    metric && numericCount < count && !params.has("value.min") ? { "value.min": overview.data.scale[0] } : {};
-  const shown = period.range ? period : { start: buckets.current[0].start, end: buckets.edges.at(-1) };
-  const behind = changed(selected, { ...periodParams(shown), ...numbersOnly, by: null, status: "all" });
-
+    metric && numericCount < count && !params.has("value.min") ? { "value.min": overview.scale[0] } : {};
+  const behind = changed(params, { ...periodParams(period), ...numbersOnly, by: null, status: "all" });
+  const shared = { overview, metric, buckets, behind };
   return html`
-    <${Loaded} from=${overview}>
-      ${(data) => {
-        const shared = { overview: data, metric, buckets, behind };
-        const fits = data.points.length === buckets.current.length; // not so while another period loads
-        return html`
-          <${Headline} ...${shared} />
-          <div class="charts">
-            ${metric && html`
-              <section class="card wide">
-                <h2>${metric.name} over time</h2>${fits && html`<${Trend} ...${shared} />`}
-              </section>
-            `}
-            <section class="card">
-              <h2>${metric ? "Distribution" : "Commonest values"}</h2><${Distribution} ...${shared} />
-            </section>
-            <section class=${metric ? "card" : "card wide"}>
-              <h2>Volume</h2>${fits && html`<${Volume} ...${shared} />`}
-            </section>
-          </div>
-        `;
-      }}
-    <//>
-    <${Breakdown} params=${params} query=${query} metric=${metric} behind=${behind} />
+    <${Headline} ...${shared} />
+    <div class="charts">
+      ${metric && html`<section class="card wide"><h2>${metric.name} over time</h2><${Trend} ...${shared} /></section>`}
+      <section class="card">
+        <h2>${metric ? "Distribution" : "Commonest values"}</h2><${Distribution} ...${shared} />
+      </section>
+      <section class=${metric ? "card" : "card wide"}><h2>Volume</h2><${Volume} ...${shared} /></section>
+    </div>
+    <${Breakdown} params=${params} by=${by} groups=${groups} metric=${metric} behind=${behind} />
   `;
 }

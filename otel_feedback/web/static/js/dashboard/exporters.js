@@ -1,5 +1,5 @@
 import { formatNumber } from "../lib/format.js";
-import { useGet, usePoll } from "../lib/load.js";
+import { useGet } from "../lib/load.js";
 import { html } from "../lib/preact.js";
 import { Age, Loaded } from "../ui/states.js";
 
@@ -14,8 +14,7 @@ function State({ state, parked }) {
 }
 
 export function Exporters() {
-  const exporters = useGet("/exporters");
-  usePoll(exporters.reload, REFRESH_MS);
+  const exporters = useGet("/exporters", [], { everyMs: REFRESH_MS });
   const row = (one) => html`
     <li>
       <div class="record-head">

@@ -1,7 +1,4 @@
-import { apiQuery } from "../lib/filters.js";
 import { formatNumber, formatPercent, plural } from "../lib/format.js";
-import { SLOW_POLL_MS, useChanges, useGet } from "../lib/load.js";
-import { readPeriod } from "../lib/period.js";
 import { html } from "../lib/preact.js";
 import { link } from "../lib/router.js";
 import { CountChange, MeanChange } from "./change.js";
@@ -15,10 +12,9 @@ const Stat = ({ name, href, figure, change, note }) => html`
   </a>
 `;
 
-export function Headline({ overview: { current, previous }, metric, behind }) {
-  const waitingQuery = [...apiQuery(behind, readPeriod(behind)), ["reviewStatus", "needs-review"], ["perPage", 1]];
-  const waiting = useGet("/feedback", waitingQuery);
-  useChanges(waiting.reload, SLOW_POLL_MS);
+export function Headline({ overview: { current, previous, byEvaluator }, metric, behind }) {
+  // A filter replaces one of the same name, so a card that the present one has emptied must lead nowhere.
+  const among = (count, filter) => (count ? link("inbox", behind, filter) : undefined);
   const all = link("inbox", behind);
   const rated = metric && current.count > 0;
   return html`
@@ -28,22 +24,19 @@ export function Headline({ overview: { current, previous }, metric, behind }) {
           change=${html`<${MeanChange} metric=${metric} current=${current} previous=${previous} />`}
           note=${`95% interval ${formatInterval(metric, current.interval)}`} />
       `}
-      <${Stat} name=${metric ? "Votes" : "Records"} href=${all} figure=${formatNumber(current.count)}
+      <${Stat} name=${metric?.counted ?? "Records"} href=${all} figure=${formatNumber(current.count)}
         change=${html`<${CountChange} current=${current.count} previous=${previous.count} />`}
         note=${`${formatNumber(previous.count)} in the previous period`} />
       ${rated && html`
-        <${Stat} name="Negative" href=${link("inbox", behind, negativeOnly(metric))}
+        <${Stat} name="Negative" href=${among(current.negative, { negative: true })}
           figure=${formatNumber(current.negative)}
           change=${html`<${CountChange} current=${current.negative} previous=${previous.negative} />`}
-          note=${`${formatPercent(current.negative / current.count)} of ${plural(current.count, "vote")}`} />
+          note=${`${formatPercent(current.negative / current.count)} of ${plural(current.count, metric.noun)}`} />
       `}
-      <${Stat} name="Needs review" href=${link("inbox", behind, { status: null })}
-        figure=${waiting.data ? formatNumber(waiting.data.pagination.total) : "…"} note="Open in the inbox" />
+      ${!byEvaluator && html`
+        <${Stat} name="Needs review" href=${among(current.needsReview, { status: null, reviewStatus: null })}
+          figure=${formatNumber(current.needsReview)} note=${current.needsReview ? "Open in the inbox" : "None waiting"} />
+      `}
     </div>
   `;
 }
-
-/** The filter's bound is inclusive, so it stops just short of the scale's middle. */
-const negativeOnly = ({ twoWay, scale: [low, high] }) => ({
-  "value.max": twoWay ? low : +((low + high) / 2 - (high - low) / 4e6).toPrecision(12),
-});

@@ -2,18 +2,16 @@
 import { formatMean, formatNumber, formatPercent } from "../lib/format.js";
 
 /** Null for text feedback. `share` places a value on the scale, from 0 to 1. */
-export function metricOf({ scale, distribution }) {
+export function metricOf({ scale, byEvaluator, isTwoWay: twoWay }) {
   if (!scale) return null;
   const [low, high] = scale;
   const share = (value) => (value - low) / (high - low || 1);
-  const twoWay =
-    high === 1 &&
-    (low === 0 || low === -1) &&
-    distribution.every((bar) => bar.low === bar.high && scale.includes(bar.low));
-  if (!twoWay) return { name: "Mean", scale, share, format: formatMean, tick: formatNumber, difference: formatMean };
+  const [name, noun, counted] = byEvaluator ? ["Mean score", "score", "Scores"] : ["Mean", "vote", "Votes"];
+  const common = { scale, share, noun, counted };
+  if (!twoWay) return { ...common, name, format: formatMean, tick: formatNumber, difference: formatMean };
   const format = (value) => formatPercent(share(value));
   const difference = (change) => `${((100 * change) / (high - low)).toFixed(1)} pts`;
-  return { name: "Satisfaction", scale, share, twoWay, format, tick: format, difference };
+  return { ...common, name: "Satisfaction", twoWay, format, tick: format, difference };
 }
 
 export const formatInterval = (metric, { low, high }) => `${metric.format(low)} – ${metric.format(high)}`;

@@ -37,7 +37,7 @@ export function Trend({ overview, metric, buckets, behind }) {
     line(points, (point) => point.interval?.high ?? null, { fill: "-1", backgroundColor: color("band") }),
   ];
   const summary = (point) =>
-    point.count ? `${metric.format(point.mean)} of ${plural(point.count, "vote")}` : "no votes";
+    point.count ? `${metric.format(point.mean)} of ${plural(point.count, metric.noun)}` : `no ${metric.noun}s`;
   const describe = (at) => [
     `${metric.name}: ${summary(points[at])}`,
     ...(points[at].count ? [`95% interval: ${formatInterval(metric, points[at].interval)}`] : []),
@@ -65,7 +65,7 @@ export function Volume({ overview, metric, buckets, behind }) {
     bars((point) => point.count - point.negative, color("accent-fill")),
   ];
   const describe = (at) => [
-    plural(points[at].count, metric ? "vote" : "record"),
+    plural(points[at].count, metric?.noun ?? "record"),
     ...(metric ? [`${formatNumber(points[at].negative)} negative`] : []),
   ];
   return html`

@@ -1,81 +1,111 @@
 // Where a reviewer writes a rating, a comment or a correction.
-import { send } from "../lib/api.js";
-import { useGet } from "../lib/load.js";
+import { get, send } from "../lib/api.js";
+import { useGet, useLoad } from "../lib/load.js";
 import { html, useState } from "../lib/preact.js";
-import { useSession } from "../lib/session.js";
+import { typedName, useSession } from "../lib/session.js";
+import { randomId, useStored } from "../lib/storage.js";
 import { submitted } from "../ui/dialog.js";
 import { Failure, Loaded } from "../ui/states.js";
 import { Tabs } from "../ui/tabs.js";
 import { toast } from "../ui/toasts.js";
 import { Diff } from "./diff.js";
+import { useDraft } from "./drafts.js";
 
-const AUTHOR = "otel-feedback.author";
 const KINDS = { rating: "Rating", comment: "Comment", correction: "Correction" };
 
-/** `target` holds the ids of what is rated, and `answer` its text. With `only`, it writes just that kind. */
-export function Composer({ target, answer, only, onSaved }) {
-  const { name } = useSession();
-  const [kind, setKind] = useState(only ?? "rating");
-  const [rating, setRating] = useState(null);
-  const [comment, setComment] = useState("");
-  const [edited, setEdited] = useState(null);
-  const [{ saving, error }, setProgress] = useState({});
-  const correction = edited ?? answer ?? "";
-  const values = { rating, comment: comment.trim() || null, correction: (edited !== answer && edited?.trim()) || null };
-  const value = values[kind];
+export const addRemark = (target, remark) =>
+  send("POST", "/review/remarks", { ...target, ...remark, author: typedName.get() });
 
-  async function save({ author }) {
-    if (author) localStorage.setItem(AUTHOR, author);
+/**
+ * `target` holds the ids of what is rated; `revision` changes when its text may have.
+ * With `only`, it writes just that kind.
+ */
+export function Composer({ target, revision, only, onSaved, onInput }) {
+  const [draft, change] = useDraft(target);
+  const [{ saving, error }, setProgress] = useState({});
+  const kind = only ?? draft.kind ?? "rating";
+  const { rating = null, comment = "", correction } = draft;
+  const value = kind === "rating" ? rating : (kind === "comment" ? comment : correction)?.trim() || null;
+
+  async function save() {
+    // A comment keeps its id until it is known to be stored, so that a second try replaces the first.
+    const draftId = draft.id ?? randomId();
+    change({ id: draftId });
     setProgress({ saving: true });
     try {
       const reason = (kind === "rating" && comment.trim()) || null;
-      await send("POST", "/review/remarks", { ...target, feedbackType: kind, value, comment: reason, author });
+      await addRemark(target, { feedbackType: kind, value, comment: reason, draftId });
     } catch (failure) {
       return setProgress({ error: failure });
     }
     setProgress({});
-    if (kind === "rating") setRating(null);
-    if (kind === "correction") setEdited(null);
-    else setComment("");
+    change({ [kind]: undefined, ...(kind !== "correction" && { comment: undefined, id: undefined }) });
     toast(`${KINDS[kind]} saved`);
-    onSaved();
+    onSaved?.();
   }
 
   const ready = value !== null && !saving;
   const onKeyDown = (event) =>
     event.key === "Enter" && (event.ctrlKey || event.metaKey) && ready && event.currentTarget.requestSubmit();
   return html`
-    <form class="stack composer" aria-label="Add feedback" onSubmit=${submitted(save)} onKeyDown=${onKeyDown}>
+    <form class="stack composer" aria-label="Add feedback" onSubmit=${submitted(save)} onKeyDown=${onKeyDown}
+      onInput=${onInput}>
       ${!only && html`
         <${Tabs} look="segments" label="Kind of feedback" options=${Object.entries(KINDS)} value=${kind}
-          onChange=${setKind} />
+          onChange=${(chosen) => change({ kind: chosen })} />
       `}
-      ${kind === "rating" && html`<${RatingChoices} value=${rating} onChange=${setRating} />`}
+      ${kind === "rating" && html`
+        <${RatingChoices} value=${rating} onChange=${(chosen) => change({ rating: chosen })} />
+      `}
       ${kind === "correction"
         ? html`
-            <label>
-              What the answer should have been
-              <textarea rows="5" dir="auto" value=${correction} onInput=${(event) => setEdited(event.target.value)} />
-            </label>
-            ${value && answer && html`<${Diff} before=${answer} after=${value} />`}
+            <${CorrectionField} target=${target} revision=${revision} text=${correction} frozen=${saving}
+              onChange=${(text) => change({ correction: text })} />
           `
         : html`
             <label>
               ${kind === "rating" ? "Why (optional)" : "Your comment"}
-              <textarea rows="2" dir="auto" value=${comment} onInput=${(event) => setComment(event.target.value)} />
+              <textarea rows="2" dir="auto" value=${comment} readonly=${saving}
+                onInput=${(event) => change({ comment: event.target.value })} />
             </label>
           `}
       ${error && html`<${Failure} error=${error} />`}
-      <div class="actions">
-        ${name
-          ? html`<span class="muted">As ${name}</span>`
-          : html`
-              <input name="author" aria-label="Your name" placeholder="Your name"
-                defaultValue=${localStorage.getItem(AUTHOR) ?? ""} required />
-            `}
-        <button class="primary" disabled=${!ready}>Save ${kind}</button>
-      </div>
+      <div class="actions"><${Author} /><button class="primary" disabled=${!ready}>Save ${kind}</button></div>
     </form>
+  `;
+}
+
+export function Author() {
+  const [{ name }, typed] = [useSession(), useStored(typedName)];
+  if (name) return html`<span class="muted">As ${name}</span>`;
+  return html`
+    <input aria-label="Your name" placeholder="Your name" required value=${typed ?? ""}
+      onInput=${(event) => typedName.set(event.target.value)} />
+  `;
+}
+
+/** It begins with the saved correction, or else the answer. `text` is undefined until the reviewer changes that. */
+function CorrectionField({ target, revision, text, frozen, onChange }) {
+  const query = Object.entries(target).filter(([, id]) => id);
+  const { data, error, loading, reload } = useLoad(`${query} ${revision} ${frozen}`, (signal) =>
+    get("/review/correctable", query, signal),
+  );
+  const start = data?.correction ?? data?.answer ?? "";
+  const shown = text ?? start;
+  return html`
+    <label>
+      What the answer should have been
+      <textarea rows="5" dir="auto" value=${shown} readonly=${frozen || (loading && text === undefined)}
+        onInput=${({ target: { value } }) => onChange(value === start ? undefined : value)} />
+    </label>
+    ${error && html`<${Failure} error=${error} retry=${reload} />`}
+    ${data?.answer && shown.trim() && shown !== data.answer && html`<${Diff} before=${data.answer} after=${shown} />`}
+    ${text !== undefined && html`
+      <p class="muted small">
+        Not saved yet. It is kept in this tab until you save or${" "}
+        <button type="button" class="link" onClick=${() => onChange(undefined)}>discard it</button>.
+      </p>
+    `}
   `;
 }
 

@@ -13,23 +13,24 @@ import { Value } from "./value.js";
 const pairs = (object) => Object.entries(object).map(([key, value]) => `${key}: ${asText(value)}`);
 const prose = (text) => html`<p class="text" dir="auto">${text}</p>`;
 
-export const Reviewed = () => html`<span class="reviewed"><${Icon} name="check" />Reviewed</span>`;
+export const Reviewed = ({ by }) =>
+  html`<span class="reviewed"><${Icon} name="check" />Reviewed${by && ` by ${by}`}</span>`;
 
 /** `answer` is the text that a correction corrects. `children` go in the heading. */
-export function Record({ record, scale, answer, onDeleted, children }) {
-  const { feedbackType, feedbackSource, feedbackUserId, value, comment, metadata } = record;
+export function Record({ record, answer, deletable, children }) {
+  const { feedbackType, feedbackSource, feedbackUserId, value, comment, metadata, byEvaluator } = record;
   const { may } = useSession();
   const isText = typeof value === "string";
   return html`
-    <li class="record">
+    <li class=${byEvaluator ? "record by-evaluator" : "record"}>
       <div class="record-head">
-        <${Value} record=${record} scale=${scale} />
-        <b>${feedbackUserId ?? "Anonymous"}</b>
+        <${Value} record=${record} />
+        <b>${feedbackUserId ?? (byEvaluator ? "A program" : "Anonymous")}</b>
         <span class="muted">${feedbackSource && `${feedbackSource} · `}<${Age} time=${record.timestamp} /></span>
         ${children}
         <span class="spacer" />
-        ${record.reviewStatus === "reviewed" && html`<${Reviewed} />`}
-        ${onDeleted && may("delete") && html`<${Delete} record=${record} onDeleted=${onDeleted} />`}
+        ${record.reviewStatus === "reviewed" && !record.byReviewer && html`<${Reviewed} by=${record.reviewedBy} />`}
+        ${deletable && may("delete") && html`<${Delete} record=${record} />`}
       </div>
       ${isText && (feedbackType === "correction" ? html`<${Diff} before=${answer} after=${value} />` : prose(value))}
       ${comment && comment !== value && prose(comment)}
@@ -38,14 +39,13 @@ export function Record({ record, scale, answer, onDeleted, children }) {
   `;
 }
 
-function Delete({ record, onDeleted }) {
+function Delete({ record }) {
   const [asking, setAsking] = useState(false);
   const close = () => setAsking(false);
   async function confirm() {
     close();
     await send("DELETE", "/feedback", { feedbackIds: [record.feedbackId] });
     toast("Deleted");
-    onDeleted();
   }
   return html`
     <${IconButton} name="trash" label=${`Delete ${record.feedbackType}`} onClick=${() => setAsking(true)} />

@@ -1,15 +1,15 @@
 // The inbox's toolbar. Its rows, summary and exports all follow from the one query made here.
-import { download } from "../lib/api.js";
 import { apiQuery } from "../lib/filters.js";
 import { useKeys } from "../lib/keys.js";
-import { readPeriod } from "../lib/period.js";
+import { usePeriod } from "../lib/period.js";
 import { html, useEffect, useRef, useState } from "../lib/preact.js";
-import { go, link } from "../lib/router.js";
+import { changed, go, link } from "../lib/router.js";
 import { Dialog, submitted } from "../ui/dialog.js";
 import { Filters, PeriodPicker } from "../ui/filter-bar.js";
 import { Icon } from "../ui/icon.js";
 import { Tabs } from "../ui/tabs.js";
-import { toastFailure } from "../ui/toasts.js";
+import { Exports } from "./export.js";
+import { useQueue } from "./queue.js";
 import { Workspace } from "./workspace.js";
 
 const STATUSES = [
@@ -17,15 +17,16 @@ const STATUSES = [
   ["reviewed", "Reviewed"],
   ["all", "All"],
 ];
-const EXPORTS = [
-  ["csv", "CSV", "feedback.csv"],
-  ["dataset", "Dataset", "dataset.jsonl"],
-];
 const SHORTCUTS = {
   j: "Next item",
   k: "Previous item",
+  J: "Scroll the item down",
+  K: "Scroll the item up",
+  t: "Show or hide tool calls and earlier turns",
   e: "Mark reviewed, or undo it",
   c: "Correct the answer",
+  "1–9": "Apply a label, if the server declares any",
+  l: "Next type of label",
   o: "Open the trace",
   "/": "Search",
   "?": "This list",
@@ -33,9 +34,11 @@ const SHORTCUTS = {
 
 export function Inbox({ params }) {
   const [showingKeys, setShowingKeys] = useState(false);
-  const status = params.get("status") ?? "needs-review";
-  const period = readPeriod(params);
-  const query = [...apiQuery(params, period), ...(status === "all" ? [] : [["reviewStatus", status]])];
+  const status = params.get("status") ?? params.get("reviewStatus") ?? "needs-review";
+  const period = usePeriod(params);
+  const query = apiQuery(status === "all" ? params : changed(params, { reviewStatus: status }), period);
+  const view = link("inbox", params, { item: null });
+  const queue = useQueue(view, query, params.get("item"));
   const show = (changes) => go(link("inbox", params, { ...changes, item: null }));
   const toolbar = params.has("item") ? "toolbar yielding" : "toolbar"; // on a phone, an open item has the screen
   useKeys({ "?": () => setShowingKeys(true) });
@@ -45,17 +48,17 @@ export function Inbox({ params }) {
       <${Tabs} look="segments" label="Review status" options=${STATUSES} value=${status}
         onChange=${(value) => show({ status: value })} />
       <span class="spacer" />
-      ${EXPORTS.map((kind) => html`<${Export} kind=${kind} query=${query} />`)}
+      <${Exports} query=${query} rows=${queue.data} />
       <button type="button" class="quiet wide-only" onClick=${() => setShowingKeys(true)}>
         Shortcuts <kbd>?</kbd>
       </button>
     </div>
     <div class=${toolbar}>
-      <${Search} text=${params.get("comment") ?? ""} onSearch=${(text) => show({ comment: text || null })} />
+      <${Search} text=${params.get("search") ?? ""} onSearch=${(text) => show({ search: text || null })} />
       <${PeriodPicker} view="inbox" params=${params} period=${period} allowAll />
-      <${Filters} view="inbox" params=${params} own=${["comment"]} />
+      <${Filters} view="inbox" params=${params} own=${["search"]} />
     </div>
-    <${Workspace} key=${link("inbox", params, { item: null })} params=${params} query=${query} />
+    <${Workspace} key=${view} params=${params} query=${query} queue=${queue} />
     ${showingKeys && html`
       <${Dialog} title="Keyboard shortcuts" onClose=${() => setShowingKeys(false)}>
         <dl class="shortcuts">
@@ -79,22 +82,8 @@ function Search({ text, onSearch }) {
   return html`
     <form class="search" role="search" onSubmit=${submit}>
       <${Icon} name="search" />
-      <input ref=${input} name="words" type="search" aria-label="Search comments" placeholder="Search comments"
-        onInput=${(event) => event.target.value || onSearch("")} />
+      <input ref=${input} name="words" type="search" aria-label="Search comments and text values"
+        placeholder="Search comments and text values" onInput=${(event) => event.target.value || onSearch("")} />
     </form>
-  `;
-}
-
-function Export({ kind: [format, name, fileName], query }) {
-  const [busy, setBusy] = useState(false);
-  async function start() {
-    setBusy(true);
-    await download("/export", [...query, ["format", format]], fileName).catch(toastFailure);
-    setBusy(false);
-  }
-  return html`
-    <button type="button" aria-label=${`Export as ${name}`} disabled=${busy} onClick=${start}>
-      <${Icon} name="download" />${name}
-    </button>
   `;
 }

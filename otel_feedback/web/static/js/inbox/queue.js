@@ -1,103 +1,94 @@
-// The inbox's items. They are kept current by merging, never by starting over, so that the reader's place holds.
-import { get, nullIfMissing, setReviewStatus } from "../lib/api.js";
-import { useChanges, useLatest } from "../lib/load.js";
-import { useEffect, useMemo, useState } from "../lib/preact.js";
+// The inbox's state. The rows are always the server's latest answer, whole: nothing is patched or merged into them.
+// The page keeps only what is the reader's own: how far down they have gone, which items they hold, what is new to
+// them, and which of their marks are on the way.
+import { ask, nullIfMissing, send } from "../lib/api.js";
+import { LIVE, useLatest, useLoad } from "../lib/load.js";
+import { useMemo, useState } from "../lib/preact.js";
 import { useSession } from "../lib/session.js";
+import { openRecords, stampOf } from "./items.js";
 
 const PAGE = 25;
 const MOST_AT_ONCE = 100;
-
-export const recordsOf = (item) => item.exchanges.flatMap((exchange) => exchange.feedback);
-export const isReviewed = (item) => recordsOf(item).every((record) => record.reviewStatus === "reviewed");
+const MARKED_KEPT = 20; // rows that stay listed after their mark, so that it can be undone
 
 const byRank = (a, b) => a.score - b.score || b.timestampMs - a.timestampMs;
 
-/** Takes in the queue's fresh head. What has left it stays only if the reader is on it or has just dealt with it. */
-function withHead(state, head, selectedKey) {
-  const old = new Map(state.items.map((item) => [item.key, item]));
-  const fresh = new Set(head.items.map((item) => item.key));
-  const last = head.items.at(-1);
-  const beyond = (item) => head.next && (!last || byRank(item, last) >= 0);
-  const kept = state.items.filter(
-    (item) => !fresh.has(item.key) && (item.touched || item.key === selectedKey || beyond(item)),
-  );
-  const isNew = (item) =>
-    old.get(item.key)?.isNew ?? (!state.next || state.items.some((shown) => byRank(item, shown) < 0));
-  const items = [...head.items.map((item) => ({ ...item, isNew: isNew(item) })), ...kept].sort(byRank);
-  // Paging goes on from the head, since new items may lie between it and the rest.
-  return { items, scales: { ...state.scales, ...head.scales }, next: head.next };
+/** The first `count` items and the `held` ones. The text of those that are as in `before` is not sent again. */
+async function readRows(query, count, held, before, signal) {
+  const known = new Map(before.map((item) => [item.version, item.exchanges]));
+  const [rows, keys] = [new Map(), {}];
+  let page;
+  for (let left = count; left > 0 && (!page || page.next); left -= MOST_AT_ONCE) {
+    const paging = [["limit", Math.min(left, MOST_AT_ONCE)], ...(page ? [["after", page.next]] : [])];
+    const onScreen = { known: [...known.keys()], held: page ? [] : held };
+    page = await ask("/review/inbox", onScreen, [...query, ...paging], signal);
+    Object.assign(keys, page.held);
+    for (const item of page.items) rows.set(item.key, { ...item, exchanges: item.exchanges ?? known.get(item.version) });
+  }
+  // Of items that rank alike, the server gives the last changed first. Here they keep their places.
+  const places = new Map(before.map((item, at) => [item.key, at]));
+  const place = (item) => places.get(item.key) ?? before.length;
+  const items = [...rows.values()].sort((a, b) => byRank(a, b) || place(a) - place(b));
+  return { items, held, keys, hasMore: !!page.next, peopleOnly: page.peopleOnly };
 }
 
-function withPage(state, page) {
-  const known = new Set(state.items.map((item) => item.key));
-  const items = [
-    ...state.items,
-    ...page.items.filter((item) => !known.has(item.key)).map((item) => ({ ...item, isNew: false })),
-  ];
-  return { items: items.sort(byRank), scales: { ...state.scales, ...page.scales }, next: page.next };
+/** The stamps of the open records that were not there before, but for those that have only come up from below. */
+function arrivals(before, now) {
+  const stamps = new Set(before.items.flatMap(openRecords).map(stampOf));
+  const keys = new Set(before.items.map((item) => now.keys[item.key] ?? item.key));
+  const lowest = before.items.findLast((item) => !before.held.includes(item.key));
+  const isBelow = (item) => before.hasMore && !keys.has(item.key) && (!lowest || byRank(item, lowest) >= 0);
+  const records = now.items.filter((item) => !isBelow(item)).flatMap(openRecords);
+  return records.map(stampOf).filter((stamp) => !stamps.has(stamp));
 }
 
-/** `query` is fixed for the life of the component. Back on an item, the reader finds the list as they left it. */
-export function useQueue(query, selectedKey) {
+function setStatus({ feedbackId, revision }, reviewStatus) {
+  const path = `/feedback/${encodeURIComponent(feedbackId)}/review-status`;
+  // With the revision, the server refuses to mark what the reader has not seen. Reopening hides nothing.
+  return send("PATCH", path, { reviewStatus, ...(reviewStatus === "reviewed" && { revision }) }).catch(nullIfMissing);
+}
+
+/** `view` names the filters. Back on an item of the last view, the reader has their place; else they start afresh. */
+export function useQueue(view, query, selectedKey) {
   const { memory } = useSession();
-  const [state, setState] = useState(
-    selectedKey && memory.queue?.query === `${query}` ? memory.queue.state : undefined,
+  const reader = useMemo(
+    () =>
+      selectedKey && memory.reader?.view === view ? memory.reader : { view, count: PAGE, marked: [], unseen: new Set() },
+    [view],
   );
-  memory.queue = { query: `${query}`, state };
-  const [error, setError] = useState();
-  const latest = useLatest({ state, selectedKey });
-  const fetchPage = (more) => get("/review/inbox", [...query, ...Object.entries(more)]);
-  const update = (key, change) =>
-    setState((now) => ({
-      ...now,
-      items: now.items.map((item) => (item.key === key ? { ...item, ...change(item) } : item)),
-    }));
+  memory.reader = reader;
+  const [saving, setSaving] = useState([]);
+  const latest = useLatest({ query, selectedKey });
+  const holding = () => [latest.current.selectedKey, ...reader.marked].filter(Boolean);
 
-  // One at a time, so that an answer read before a write cannot land after it.
-  const inTurn = useMemo(() => {
-    let tail = Promise.resolve();
-    return (task) => (tail = tail.then(task, task));
-  }, []);
+  async function load(signal) {
+    let rows;
+    const overlooked = (key) => !rows.held.includes(key) && !rows.items.some((item) => item.key === key);
+    do rows = await readRows(latest.current.query, reader.count, holding(), reader.last?.items ?? [], signal);
+    while (holding().some(overlooked)); // the reader moved on meanwhile
+    if (reader.last) for (const stamp of arrivals(reader.last, rows)) reader.unseen.add(stamp);
+    return (reader.last = rows);
+  }
+  const rows = useLoad(view, load, LIVE);
 
-  async function loadFirst() {
-    setError(undefined);
-    await fetchPage({ limit: PAGE }).then((page) => setState(withPage({ items: [] }, page)), setError);
+  /** Marks are sent side by side, so that one that hangs holds back no other. Rejects with the first failure. */
+  async function mark({ key }, records, reviewStatus) {
+    reader.marked = [key, ...reader.marked.filter((other) => other !== key)].slice(0, MARKED_KEPT);
+    setSaving((keys) => [...keys, key]);
+    const outcomes = await Promise.allSettled(records.map((record) => setStatus(record, reviewStatus)));
+    await rows.reload();
+    setSaving((keys) => keys.filter((other) => other !== key));
+    const failed = outcomes.find((outcome) => outcome.reason);
+    if (failed) throw failed.reason;
   }
 
-  async function loadMore() {
-    const known = new Set(latest.current.state.items.map((item) => item.key));
-    for (let after = latest.current.state.next; after;) {
-      const page = await fetchPage({ limit: known.size < MOST_AT_ONCE ? PAGE : MOST_AT_ONCE, after });
-      setState((now) => withPage(now, page));
-      after = page.items.every((item) => known.has(item.key)) && page.next;
-    }
-  }
-
-  async function refresh() {
-    const shown = latest.current.state?.items.filter((item) => !item.touched);
-    if (!shown) return;
-    const head = await fetchPage({ limit: Math.min(Math.max(shown.length, PAGE), MOST_AT_ONCE) });
-    setState((now) => withHead(now, head, latest.current.selectedKey));
-  }
-
-  async function review(item, reviewStatus) {
-    const ids = new Set(recordsOf(item).map((record) => record.feedbackId));
-    await Promise.all([...ids].map((id) => setReviewStatus(id, reviewStatus).catch(nullIfMissing)));
-    const marked = (record) => (ids.has(record.feedbackId) ? { ...record, reviewStatus } : record);
-    update(item.key, ({ exchanges }) => ({
-      touched: true,
-      exchanges: exchanges.map((one) => ({ ...one, feedback: one.feedback.map(marked) })),
-    }));
-  }
-
-  useEffect(() => void (state || loadFirst()), []);
   return {
-    data: state,
-    error,
-    offline: useChanges(() => inTurn(refresh)),
-    reload: loadFirst,
-    loadMore: () => inTurn(loadMore),
-    review: (item, status) => inTurn(() => review(item, status)),
-    markSeen: (key) => update(key, () => ({ isNew: false })),
+    ...rows,
+    data: rows.loading ? undefined : rows.data, // another view's rows must not be acted on
+    mark,
+    loadMore: () => ((reader.count += PAGE), rows.reload()),
+    isSaving: (item) => saving.includes(item.key),
+    isUnseen: (record) => reader.unseen.has(stampOf(record)),
+    markSeen: (item) => openRecords(item).forEach((record) => reader.unseen.delete(stampOf(record))),
   };
 }

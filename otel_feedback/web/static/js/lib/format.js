@@ -8,6 +8,9 @@ const date = (options) => {
 export const formatNumber = number({ maximumFractionDigits: 2 });
 export const formatMean = number({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
 export const formatPercent = number({ style: "percent", maximumFractionDigits: 1 });
+export const formatCost = number({ maximumSignificantDigits: 3 });
+export const formatDate = date({ dateStyle: "medium" });
+export const formatMinute = date({ dateStyle: "medium", timeStyle: "short" });
 export const formatDay = date({ month: "short", day: "numeric" });
 export const formatTime = date({ weekday: "short", hour: "numeric", minute: "2-digit" });
 export const formatInstant = date({ dateStyle: "medium", timeStyle: "medium" });

@@ -1,10 +1,10 @@
 import { useLatest } from "./load.js";
-import { useEffect } from "./preact.js";
+import { useLayoutEffect } from "./preact.js";
 
 /** Single-key shortcuts, by `event.key`. They rest while the reader types or a dialog is open. */
 export function useKeys(actions) {
   const latest = useLatest(actions);
-  useEffect(() => {
+  useLayoutEffect(() => {
     function onKey(event) {
       const busy = event.target.closest("input, textarea, select") || document.querySelector("dialog[open]");
       const action = latest.current[event.key];

@@ -1,8 +1,12 @@
 import { createContext, useContext } from "./preact.js";
+import { stored } from "./storage.js";
 
 export const Session = createContext();
 
-/** `name` is the key's, and null on a server without keys. `memory` outlives a view, but not the sign-in. */
+/** On a server without keys, the name that the reviewer typed. */
+export const typedName = stored("author");
+
+/** `name` is who signed in, and null on a server without keys. `memory` outlives a view, but not the sign-in. */
 export function useSession() {
   const session = useContext(Session);
   return { ...session, may: (scope) => session.scopes.includes(scope) };

@@ -1,14 +1,21 @@
 // Messages with their tool calls and results, below the earlier turns of the thread.
 import { get, nullIfMissing } from "../lib/api.js";
 import { formatInstant, plural } from "../lib/format.js";
+import { useLoad } from "../lib/load.js";
 import { html } from "../lib/preact.js";
 import { traceLink } from "../lib/router.js";
 import { Icon } from "../ui/icon.js";
 import { Empty } from "../ui/states.js";
 
-/** Null while the trace has not arrived. */
-export const loadConversation = (traceId, spanId, signal) =>
-  get(`/review/conversation/${encodeURIComponent(traceId)}`, spanId ? { spanId } : {}, signal).catch(nullIfMissing);
+/** Its data is null without a trace. It is read again when `revision` changes. */
+export const useConversation = (traceId, spanId, revision) =>
+  useLoad(`${traceId} ${spanId} ${revision}`, (signal) =>
+    traceId
+      ? get(`/review/conversation/${encodeURIComponent(traceId)}`, spanId ? { spanId } : {}, signal).catch(nullIfMissing)
+      : null,
+  );
+
+export const NO_CONTENT = "Most instrumentation records message content only when it is told to.";
 
 export const Bubble = ({ role, name = role, text }) => html`
   <div class=${role === "user" ? "bubble user" : "bubble"}>
@@ -17,16 +24,12 @@ export const Bubble = ({ role, name = role, text }) => html`
   </div>
 `;
 
-export function Conversation({ turn: { messages }, earlier, earlierCount }) {
+export function Conversation({ turn: { messages, contentHint }, earlier, earlierCount, unfolded }) {
   return html`
     <div class="stack">
-      ${earlier.length > 0 && html`<${EarlierTurns} turns=${earlier} count=${earlierCount} />`}
+      ${earlier.length > 0 && html`<${EarlierTurns} turns=${earlier} count=${earlierCount} open=${unfolded} />`}
       ${messages.map((message) => html`<${Message} ...${message} />`)}
-      ${!messages.length && html`
-        <${Empty} level="h3" title="No messages here">
-          Most instrumentation records message content only when it is told to.
-        <//>
-      `}
+      ${!messages.length && html`<${Empty} level="h3" title="No messages here">${contentHint ?? NO_CONTENT}<//>`}
     </div>
   `;
 }
@@ -47,8 +50,8 @@ function Message({ role, text, toolCalls, toolResults }) {
   `;
 }
 
-const EarlierTurns = ({ turns, count }) => html`
-  <details class="fold">
+const EarlierTurns = ({ turns, count, open }) => html`
+  <details class="fold" open=${open}>
     <summary>${plural(count, "earlier turn")} in this thread</summary>
     <div class="stack">
       ${count > turns.length && html`

@@ -1,18 +1,11 @@
 // The controls that put a period and filters into the address.
-import { FILTER_NAMES, filtersOf, narrowed } from "../lib/filters.js";
-import { formatDay, formatTime } from "../lib/format.js";
+import { BOUNDS, CHOICES, describeFilters, FILTER_NAMES, narrowed, without } from "../lib/filters.js";
 import { useGet } from "../lib/load.js";
-import { addDays, periodParams, RANGES, startOfDay } from "../lib/period.js";
+import { describePeriod, periodParams, RANGES, startOfDay } from "../lib/period.js";
 import { html, useId, useState } from "../lib/preact.js";
 import { go, link } from "../lib/router.js";
 import { Dialog, submitted } from "./dialog.js";
 import { Icon } from "./icon.js";
-
-function describe({ start, end }) {
-  if (start !== startOfDay(start) || end !== startOfDay(end))
-    return `${formatDay(start)}, ${formatTime(start)} – ${formatTime(end)}`;
-  return [...new Set([formatDay(start), formatDay(end - 1)])].join(" – ");
-}
 
 export function PeriodPicker({ view, params, period, allowAll }) {
   const [picking, setPicking] = useState(false);
@@ -23,13 +16,13 @@ export function PeriodPicker({ view, params, period, allowAll }) {
       .sort()
       .map((day) => Date.parse(`${day}T00:00`));
     setPicking(false);
-    show(periodParams({ start, end: addDays(last, 1) }));
+    show(periodParams({ start, end: startOfDay(last, 1) }));
   });
   return html`
     <select aria-label="Period" value=${period ? (period.range ?? "custom") : ""} onChange=${choose}>
       ${allowAll && html`<option value="">All time</option>`}
       ${Object.entries(RANGES).map(([range, text]) => html`<option value=${range}>${text}</option>`)}
-      ${period && !period.range && html`<option value="custom">${describe(period)}</option>`}
+      ${period && !period.range && html`<option value="custom">${describePeriod(period)}</option>`}
       <option value="pick">Choose dates…</option>
     </select>
     ${picking && html`
@@ -47,25 +40,17 @@ export function PeriodPicker({ view, params, period, allowAll }) {
 /** `own` names the filters that the view has other controls for. */
 export function Filters({ view, params, own = [] }) {
   const [adding, setAdding] = useState(false);
-  const without = (name, value) => {
-    const next = new URLSearchParams(params);
-    next.delete(name, value);
-    return link(view, next, { item: null });
-  };
   const add = (name, value) => {
     setAdding(false);
     go(link(view, narrowed(params, name, value)));
   };
-  const chip = ([name, value]) => {
-    const [field, text] = name === "unset" ? [value, "not set"] : [name, value || "none"];
-    return html`
-      <a class="chip" href=${without(name, value)} title="Remove this filter">
-        <span>${FILTER_NAMES[field] ?? field}</span> <b>${text}</b><${Icon} name="close" />
-      </a>
-    `;
-  };
+  const chip = ({ name, value, title, text }) => html`
+    <a class="chip" href=${link(view, without(params, name, value))} title="Remove this filter">
+      <span>${title}</span> <b>${text}</b><${Icon} name="close" />
+    </a>
+  `;
   return html`
-    ${filtersOf(params).filter(([name]) => !own.includes(name)).map(chip)}
+    ${describeFilters(params).filter(({ name }) => !own.includes(name)).map(chip)}
     <button type="button" class="quiet" onClick=${() => setAdding(true)}><${Icon} name="plus" />Filter</button>
     ${adding && html`<${FilterForm} own=${own} onAdd=${add} onClose=${() => setAdding(false)} />`}
   `;
@@ -104,13 +89,27 @@ function FilterForm({ own, onAdd, onClose }) {
             Key<${Suggesting} from=${metadataKeys(records)} onInput=${(event) => setKey(event.target.value)} />
           </label>
         `}
-        <label>
-          Equals
-          <${Suggesting} name="value"
-            from=${records.flatMap((record) => (isMetadata ? record.metadata?.[key] : record[field]))} />
-        </label>
+        <${FilterValue} field=${field}
+          seen=${records.flatMap((record) => (isMetadata ? record.metadata?.[key] : record[field]))} />
         <div class="actions"><button class="primary">Add filter</button></div>
       </form>
     <//>
+  `;
+}
+
+function FilterValue({ field, seen }) {
+  if (field in BOUNDS)
+    return html`
+      <label>
+        ${field.startsWith("durationMs") ? "Milliseconds" : "Number"}
+        <input name="value" type="number" step="any" required />
+      </label>
+    `;
+  const options = Object.entries(CHOICES[field] ?? {}).map(([value, text]) => html`<option value=${value}>${text}</option>`);
+  return html`
+    <label>
+      Equals
+      ${options.length ? html`<select name="value">${options}</select>` : html`<${Suggesting} name="value" from=${seen} />`}
+    </label>
   `;
 }

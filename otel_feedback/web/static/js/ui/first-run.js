@@ -1,12 +1,11 @@
-import { useChanges, useGet } from "../lib/load.js";
+import { LIVE, ON_FEEDBACK, useGet } from "../lib/load.js";
 import { html } from "../lib/preact.js";
 import { useSession } from "../lib/session.js";
 import { Age, Loaded } from "./states.js";
 
 /** For a view that found nothing: how to begin if the store is empty, and otherwise `children(latestRecord)`. */
 export function UnlessFirstRun({ children }) {
-  const latest = useGet("/feedback", { perPage: 1 });
-  useChanges(latest.reload);
+  const latest = useGet("/feedback", { perPage: 1 }, ON_FEEDBACK);
   return html`
     <${Loaded} from=${latest}>${({ feedback: [record] }) => (record ? children(record) : html`<${FirstRun} />`)}<//>
   `;
@@ -31,6 +30,7 @@ function FirstRun() {
     <section class="card stack first-run">
       <h2>Send your first feedback</h2>
       <p class="muted">Nothing has arrived yet. This page will show it as soon as it does.</p>
+      <${Refusals} />
       <h3>Try it from a terminal</h3>
       <pre tabindex="0">${curl}</pre>
       <h3>Record it in your application</h3>
@@ -39,16 +39,15 @@ function FirstRun() {
         Export your traces to <code>${address}/v1/traces</code> too, and each vote gains its question, answer, agent and
         model.
       </p>
-      <${Refusals} />
     </section>
   `;
 }
 
 function Refusals() {
-  const latest = useGet("/refusals").data?.refusals[0];
+  const latest = useGet("/refusals", [], LIVE).data?.refusals[0];
   if (!latest) return null;
   return html`
-    <p class="notice warn">
+    <p class="notice warn" role="alert">
       <span>The server refused ${latest.kind} <${Age} time=${latest.at} />: ${latest.reason}</span>
     </p>
   `;

@@ -1,3 +1,5 @@
+import { forgetDrafts } from "../feedback/drafts.js";
+import { credentials } from "../lib/api.js";
 import { html, useRef } from "../lib/preact.js";
 import { link } from "../lib/router.js";
 import { useSession } from "../lib/session.js";
@@ -6,8 +8,13 @@ import { IconButton, Logo } from "./icon.js";
 
 const PLACES = { dashboard: "Dashboard", inbox: "Inbox" };
 
+function signOut() {
+  forgetDrafts();
+  credentials.set(null);
+}
+
 export function Header({ route }) {
-  const { name, tenant, signOut } = useSession();
+  const { name, tenant } = useSession();
   const dark = useTheme() === "dark";
   // From a trace, a tab leads back to where the reader was. From anywhere else it starts afresh.
   const last = useRef({}).current;
@@ -21,10 +28,8 @@ export function Header({ route }) {
           <a href=${href(view)} aria-current=${view === route.view ? "page" : undefined}>${text}</a>
         `)}
       </nav>
-      ${name && html`
-        <span class="who" title=${`Tenant ${tenant}`}>${name}</span>
-        <button type="button" class="quiet" onClick=${signOut}>Sign out</button>
-      `}
+      ${name && html`<span class="who" title=${`Tenant ${tenant}`}>${name}</span>`}
+      ${credentials.get() && html`<button type="button" class="quiet" onClick=${signOut}>Sign out</button>`}
       <${IconButton} name=${dark ? "sun" : "moon"} label=${dark ? "Light theme" : "Dark theme"}
         onClick=${toggleTheme} />
     </header>

@@ -1,18 +1,20 @@
 // What stands in for content that is loading, failed or absent.
+import { explain } from "../lib/filters.js";
 import { formatAge, formatInstant } from "../lib/format.js";
 import { html } from "../lib/preact.js";
 
 export const Failure = ({ error, retry }) => html`
   <div class="notice bad" role="alert">
-    <span>${error.message}</span>
+    <span>${explain(error)}</span>
     ${retry && html`<button type="button" onClick=${retry}>Try again</button>`}
   </div>
 `;
 
 /** Takes the result of `useLoad`, and a function from its data to content. */
 export function Loaded({ from: { data, error, loading, reload }, children }) {
+  const isOutage = error?.status === 0 && data !== undefined; // which the page says once, at its top
   return html`
-    ${error && html`<${Failure} error=${error} retry=${reload} />`}
+    ${error && !isOutage && html`<${Failure} error=${error} retry=${reload} />`}
     ${data !== undefined
       ? html`<div class="loaded" aria-busy=${loading}>${children(data)}</div>`
       : !error &&

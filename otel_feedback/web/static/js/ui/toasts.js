@@ -4,8 +4,10 @@ import { IconButton } from "./icon.js";
 
 const SHOWN_MS = 4000;
 
-export const toast = (text, failed = false) => dispatchEvent(new CustomEvent("toast", { detail: { text, failed } }));
-export const toastFailure = (error) => toast(error.message, true);
+/** One that is `lasting` stays until it is dismissed. */
+export const toast = (text, { failed = false, lasting = failed } = {}) =>
+  dispatchEvent(new CustomEvent("toast", { detail: { text, failed, lasting } }));
+export const toastFailure = (error) => toast(error.message, { failed: true });
 
 export function Toasts() {
   const [shown, setShown] = useState(null);
@@ -15,7 +17,7 @@ export function Toasts() {
     return () => removeEventListener("toast", show);
   }, []);
   useEffect(() => {
-    const timer = shown && !shown.failed && setTimeout(() => setShown(null), SHOWN_MS);
+    const timer = shown && !shown.lasting && setTimeout(() => setShown(null), SHOWN_MS);
     return () => clearTimeout(timer);
   }, [shown]);
   return html`
@@ -23,7 +25,7 @@ export function Toasts() {
       ${shown && html`
         <div class=${shown.failed ? "toast bad" : "toast"}>
           ${shown.text}
-          ${shown.failed && html`<${IconButton} name="close" label="Dismiss" onClick=${() => setShown(null)} />`}
+          ${shown.lasting && html`<${IconButton} name="close" label="Dismiss" onClick=${() => setShown(null)} />`}
         </div>
       `}
     </div>

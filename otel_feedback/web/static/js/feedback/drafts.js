@@ -1,0 +1,24 @@
+// What a reviewer has typed and not saved. It outlives any form, view or reload, for the life of the tab.
+import { useSession } from "../lib/session.js";
+import { stored, useStored } from "../lib/storage.js";
+
+const drafts = stored("drafts", sessionStorage);
+
+export const forgetDrafts = () => drafts.set(null);
+
+/** The draft for an answer, and a function that merges changes into it. */
+export function useDraft({ traceId, spanId, messageId }) {
+  const { tenant, name } = useSession();
+  // A message gains its trace later, so a draft may wait under the earlier name.
+  const keys = [traceId && [traceId, spanId ?? null], messageId && [messageId]]
+    .filter(Boolean)
+    .map((ids) => JSON.stringify([tenant, name, ...ids]));
+  const find = (all) => keys.map((key) => all?.[key]).find(Boolean) ?? {};
+  function change(changes) {
+    const all = drafts.get() ?? {};
+    const draft = { ...find(all), ...changes };
+    for (const key of keys) delete all[key];
+    drafts.set({ ...all, [keys[0]]: draft });
+  }
+  return [find(useStored(drafts)), change];
+}
