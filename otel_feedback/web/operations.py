@@ -27,8 +27,7 @@ _SAY_WHOSE = ("evaluator", "feedbackSource", "source", "feedbackId", "disagreeme
 
 
 def _session(call: Call) -> dict[str, Any]:
-    caller = call.caller
-    labels = remarks.label_choices(call.core) if "review" in caller.scopes else {}
+    caller, labels = call.caller, remarks.label_choices(call.core)
     return {"name": caller.name, "tenant": call.tenant, "scopes": sorted(caller.scopes), "labels": labels}
 
 
@@ -125,7 +124,7 @@ OPERATIONS = [
         lambda call: {"values": remarks.rating_choices(call.core, call.tenant)}, dict[str, Any],
     ),
     Operation(
-        "POST", "/review/remarks", "review", "Add a reviewer's rating, label, comment or correction",
+        "POST", "/review/remarks", ("review", "write"), "Add a reviewer's rating, label, comment or correction",
         lambda call: remarks.add(call.core, call.tenant, call.caller.name, call.body), WriteResult, remarks.Remark,
     ),
 ]  # fmt: skip

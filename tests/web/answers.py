@@ -26,6 +26,20 @@ def send_answer(api, number, question="Is it open?", answer="It opens at nine.",
     return trace_id(number)
 
 
+def send_tool_call(api, number, start_ns=None):
+    """One more span in the trace of `send_answer`. Returns its id."""
+    attributes = {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": "opening_hours",
+        "gen_ai.tool.call.arguments": '{"day": "today"}',
+        "gen_ai.tool.call.result": "nine to five",
+    }
+    api.send(
+        "traces", wire.traces(wire.span("c1" * 8, attributes, trace_id(number), wire.ROOT_SPAN, start_ns=start_ns))
+    )
+    return "c1" * 8
+
+
 def create_many(api, records):
     reply = api.call("POST", "/feedback/batch", {"feedback": [{"feedbackType": "rating", **r} for r in records]})
     assert reply["success"], reply

@@ -1,10 +1,12 @@
 """Reading stored traces, the answers in them, and the conversations that they are turns of."""
 
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Any
 
 from otel_feedback.context.conversation import Turn, read_turn
 from otel_feedback.context.libraries import MODEL_CALL
+from otel_feedback.context.messages import Message
 from otel_feedback.context.tree import Node
 from otel_feedback.errors import NotFound
 from otel_feedback.model.entry import Entry
@@ -19,6 +21,7 @@ from otel_feedback.store.base import Reader
 CORRECTION = "correction"
 
 _EARLIER_TURNS = 20
+_TOOL_CALLS = 100
 _EXCERPT_CHARS = 50_000
 
 
@@ -35,6 +38,7 @@ class Conversation(Response):
     earlier_count: int
     facts: dict[str, Any]
     trace_url: str | None  # in the team's own tracing tool
+    tools: list[Message]  # the calls and results of the tools' own spans, where the turn's messages have none
 
 
 def find_trace(core: Core, reader: Reader, trace_id: str) -> StoredTrace | None:
@@ -57,20 +61,28 @@ def conversation(core: Core, tenant: str, trace_id: str, span_id: str | None) ->
     thread_id = context.get("thread_id") or context.get("session_id")
     with core.store.read(tenant) as reader:
         starts = reader.traces_with("thread", [thread_id]).get(thread_id, {}) if thread_id else {}
-        began = starts.pop(trace_id, trace.spans[0].start_unix_nano)
+        began = starts.pop(trace_id, min((span.start_unix_nano for span in trace.spans), default=0))
         before = sorted((key for key in starts if starts[key] < began), key=starts.__getitem__)
         earlier = {
             key: EarlierTurn(key, iso_ms(starts[key] // NS_PER_MS), *excerpts(read_turn(other)))
             for key, other in stored_traces(reader, core.conventions, before[-_EARLIER_TURNS:])
         }
-    target = trace.target(span_id)
+    target, turn = trace.target(span_id), read_turn(trace, span_id)
     return Conversation(
-        read_turn(trace, span_id),
+        turn,
         [earlier[key] for key in before if key in earlier],
         len(before),
         {FIELDS[name].json_name: context.get(name) for name in FACT_FIELDS},
         trace_link(core, trace_id, target.span.span_id if target else None),
+        [] if any(message.tool_calls for message in turn.messages) else _tool_messages(trace, span_id),
     )
+
+
+def _tool_messages(trace: StoredTrace, span_id: str | None) -> list[Message]:
+    answers = Answers(trace)
+    tools = (span.span_id for span in trace.spans if trace.nodes[span.span_id].role == "tool")
+    own = islice((tool for tool in tools if answers.of(tool) == answers.of(span_id)), _TOOL_CALLS)
+    return [message for tool in own for message in read_turn(trace, tool).messages]
 
 
 def excerpts(turn: Turn) -> tuple[str | None, str | None]:

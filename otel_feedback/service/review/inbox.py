@@ -141,9 +141,7 @@ def _score_sql(table: Table, scales: Scales) -> str:
     return f"CAST(CASE WHEN number IS NULL THEN {_TEXT} {' '.join(cases)} ELSE {_NEUTRAL} END AS BIGINT)"
 
 
-def _next_places(
-    table: Table, conditions: Filter, scales: Scales, after: _Place | None, limit: int
-) -> list[_Place]:
+def _next_places(table: Table, conditions: Filter, scales: Scales, after: _Place | None, limit: int) -> list[_Place]:
     chosen = f"FROM {table.source} WHERE {sql.where(table, conditions)}"
     scored = f"SELECT {_score_sql(table, scales)} AS score, ts, seq {chosen}"
     later = "true"

@@ -20,7 +20,7 @@ const GLANCE_MS = 500; // a key pressed sooner than this after a change was mean
 const sideBySide = matchMedia("(width > 800px)");
 
 export function Workspace({ params, query, queue }) {
-  const { may } = useSession();
+  const { may, mayRemark } = useSession();
   const [correcting, setCorrecting] = useState(null);
   const summary = useGet("/review/summary", query, ON_FEEDBACK);
   const items = queue.data?.items ?? [];
@@ -42,7 +42,7 @@ export function Workspace({ params, query, queue }) {
     select(above.find(isNew) ?? below[0] ?? above[0]);
   }
 
-  const target = item && may("review") && targetOf(item);
+  const target = item && mayRemark && targetOf(item);
   const actions = item && {
     review: may("review") && (!isReviewed(item) || reopenable(item).length > 0) && toggleReviewed,
     correct: target && (() => setCorrecting(target)),

@@ -9,5 +9,6 @@ export const typedName = stored("author");
 /** `name` is who signed in, and null on a server without keys. `memory` outlives a view, but not the sign-in. */
 export function useSession() {
   const session = useContext(Session);
-  return { ...session, may: (scope) => session.scopes.includes(scope) };
+  const may = (scope) => session.scopes.includes(scope);
+  return { ...session, may, mayRemark: may("review") || may("write") };
 }

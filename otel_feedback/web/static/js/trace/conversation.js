@@ -24,12 +24,14 @@ export const Bubble = ({ role, name = role, text }) => html`
   </div>
 `;
 
-export function Conversation({ turn: { messages, contentHint }, earlier, earlierCount, unfolded }) {
+export function Conversation({ turn, tools, earlier, earlierCount, unfolded }) {
+  const afterQuestion = turn.messages.findLastIndex(({ role }) => role === "user") + 1;
+  const messages = turn.messages.toSpliced(afterQuestion, 0, ...tools);
   return html`
     <div class="stack">
       ${earlier.length > 0 && html`<${EarlierTurns} turns=${earlier} count=${earlierCount} open=${unfolded} />`}
       ${messages.map((message) => html`<${Message} ...${message} />`)}
-      ${!messages.length && html`<${Empty} level="h3" title="No messages here">${contentHint ?? NO_CONTENT}<//>`}
+      ${!turn.messages.length && html`<${Empty} level="h3" title="No messages here">${turn.contentHint ?? NO_CONTENT}<//>`}
     </div>
   `;
 }

@@ -10,7 +10,7 @@ import { Loaded } from "../ui/states.js";
 export const recordsOn = (records, spanId) => records.filter((record) => !spanId || record.spanId === spanId);
 
 export function FeedbackTab({ traceId, spanId, layout, feedback, onInput }) {
-  const { may } = useSession();
+  const { mayRemark } = useSession();
   const target = { traceId, spanId };
   const spanName = (id) => layout?.rows.find(({ span }) => span.spanId === id)?.span.name;
   function list({ records, hasMore, corrected }) {
@@ -39,7 +39,7 @@ export function FeedbackTab({ traceId, spanId, layout, feedback, onInput }) {
   return html`
     <div class="stack">
       <${Loaded} from=${feedback}>${list}<//>
-      ${may("review") && html`
+      ${mayRemark && html`
         <${Labels} target=${target} records=${feedback.data?.records.filter((one) => one.spanId === spanId) ?? []} />
         <${Composer} target=${target} revision=${layout?.rows.length} onInput=${onInput} />
       `}

@@ -28,7 +28,7 @@ function Trace({ traceId, params }) {
     stamp: async (signal) => (await get(`/review/trace-size/${id}`, [], signal)).bytes,
   });
   const [layout, revision] = useMemo(
-    () => (trace.data ? [layOut(trace.data.spans), performance.now()] : []),
+    () => (trace.data?.spans.length ? [layOut(trace.data.spans), performance.now()] : []),
     [trace.data],
   );
   const feedback = useGet(`/review/trace-feedback/${id}`, [], ON_FEEDBACK);
