@@ -22,7 +22,7 @@ def figure(page, name):
 
 
 def pick_days(page, first, last):
-    page.get_by_label("Period").select_option("pick")
+    page.get_by_label("Period", exact=True).select_option("pick")
     page.get_by_label("First day").fill(first)
     page.get_by_label("Last day").fill(last)
     page.get_by_role("button", name="Show", exact=True).click()
@@ -33,11 +33,11 @@ def test_a_period_counts_nothing_past_its_ends_in_any_time_zone(api, open_view):
     page = open_view(api)
     pick_days(page, "2026-01-01", "2026-06-30")
     expect(figure(page, "Votes")).to_have_text("1")
-    expect(page.get_by_label("Period").locator(":checked")).to_have_text("Jan 1, 2026 – Jun 30, 2026")
+    expect(page.get_by_label("Period", exact=True).locator(":checked")).to_have_text("Jan 1, 2026 – Jun 30, 2026")
 
     berlin = open_view(api, "dashboard?from=2026-06-24T00:00:00Z&to=2026-07-01T00:00:00Z", timezone_id="Europe/Berlin")
     expect(figure(berlin, "Votes")).to_have_text("1")
-    expect(berlin.get_by_label("Period").locator(":checked")).to_have_text(
+    expect(berlin.get_by_label("Period", exact=True).locator(":checked")).to_have_text(
         re.compile(r"Jun 24, 2026, 2:00\sAM – Jul 1, 2026, 2:00\sAM")
     )
 
@@ -62,7 +62,7 @@ def test_a_relative_period_moves_when_the_day_turns(api, open_view):
     create_many(api, [{"value": 1, "timestamp": f"2026-06-{day}T12:00:00Z"} for day in (14, 14, 20, 21)])
     page = open_view(api)
     page.clock.set_fixed_time(datetime(2026, 6, 20, 23, 59, tzinfo=UTC))
-    page.get_by_label("Period").select_option("7d")
+    page.get_by_label("Period", exact=True).select_option("7d")
     expect(figure(page, "Votes")).to_have_text("3")
     page.clock.set_fixed_time(datetime(2026, 6, 21, 0, 1, tzinfo=UTC))
     expect(figure(page, "Votes")).to_have_text("2")
@@ -88,7 +88,7 @@ def test_figures_keep_their_type_and_meaning_whatever_the_filters(api, open_view
     page.get_by_role("link", name="Dashboard").click()
     current = page.get_by_role("group", name="Type and source").locator("[aria-pressed=true]")
     expect(current).to_contain_text("rating")
-    page.get_by_label("Period").select_option("30d")
+    page.get_by_label("Period", exact=True).select_option("30d")
     expect(page.get_by_role("button", name="score")).to_be_visible()
     expect(current).to_contain_text("rating")
 

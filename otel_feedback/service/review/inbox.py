@@ -33,8 +33,8 @@ _ANSWERS_COUNTED = 100_000  # telling answers apart takes memory for each
 class OnScreen(Request):
     """What a reader has already."""
 
-    known: list[str] = []  # items' versions
-    held: Annotated[list[str], Meta(max_length=MAX_PER_PAGE)] = []  # the keys of items to give wherever they now stand
+    known: frozenset[str] = frozenset()  # items' versions
+    held: Annotated[tuple[str, ...], Meta(max_length=MAX_PER_PAGE)] = ()  # keys of items to give wherever they stand
 
 
 class Inbox(Response):
@@ -73,7 +73,7 @@ def page(core: Core, tenant: str, conditions: Filter, after: str | None, limit: 
         for key, records in _gather(reader, unlisted).items():
             if group := _group(records, conditions, reading) or _reviewed_since(records, conditions, reading):
                 groups[key] = group
-        items = read_items(core, reader, list(groups.values()), reading, set(on_screen.known))
+        items = read_items(core, reader, list(groups.values()), reading, on_screen.known)
     keys = {key: _key(record) for key, record in held.items() if _key(record) in groups}
     return Inbox(items, "_".join(map(str, end)) if end else None, keys)
 
@@ -176,7 +176,8 @@ def _find_held(reader: Reader, keys: Collection[str]) -> dict[str, Feedback]:
     found: dict[str, Feedback] = {}
     for entry in (*reader.feedback_on(trace_ids=traces, message_ids=messages), *reader.get(ids).values()):
         if entry.sent:
-            found[_key(record := entry.record())] = record
+            record = entry.record()
+            found[_key(record)] = record
             for former in _key(entry.sent), f"feedback:{entry.id}":
                 found.setdefault(former, record)
     return {key: found[key] for key in keys if key in found}

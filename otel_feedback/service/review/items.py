@@ -38,6 +38,7 @@ class Exchange(Response):
     answer_span_id: str | None  # of the answer that this is, or is a step of; None for the trace's own
     is_tool: bool
     content_hint: str | None
+    cut: list[str]
     feedback: list[dict[str, Any]]
     beside: list[dict[str, Any]]
 
@@ -99,7 +100,8 @@ def _exchanges(group: Group, trace: StoredTrace | None, reading: Reading) -> lis
         turn, node = (read_turn(trace, span_id), trace.target(span_id)) if trace else (Turn(), None)
         question, answer = excerpts(turn)
         is_tool = node is not None and node.role == "tool"
-        exchange = Exchange(span_id, question, answer, answer_of(span_id), is_tool, turn.content_hint, [], [])
+        cut: list[str] = [part for part in turn.cut if part != "messages"]
+        exchange = Exchange(span_id, question, answer, answer_of(span_id), is_tool, turn.content_hint, cut, [], [])
         return by_text.setdefault((question, answer), exchange)
 
     def placed(records: Iterable[Feedback]) -> Iterable[tuple[Exchange, dict[str, Any]]]:

@@ -5,7 +5,7 @@ import { Record } from "../feedback/record.js";
 import { useKeys } from "../lib/keys.js";
 import { html, useRef, useState } from "../lib/preact.js";
 import { link } from "../lib/router.js";
-import { Bubble, Conversation, NO_CONTENT, useConversation } from "../trace/conversation.js";
+import { Bubble, Conversation, Cut, NO_CONTENT, useConversation } from "../trace/conversation.js";
 import { Icon } from "../ui/icon.js";
 import { Others } from "../ui/others.js";
 import { Empty, Loaded } from "../ui/states.js";
@@ -107,9 +107,10 @@ export function Detail({ item, params, actions, others, isSaving, isUnseen }) {
   `;
 }
 
-const Texts = ({ question, answer, isTool, whyNone }) => html`
+const Texts = ({ question, answer, isTool, cut, whyNone }) => html`
   ${question && html`<${Bubble} role="user" name=${isTool ? "Tool call" : "Question"} text=${question} />`}
   ${answer && html`<${Bubble} role="assistant" name=${isTool ? "Tool result" : "Answer"} text=${answer} />`}
+  <${Cut} parts=${cut} />
   ${!question && !answer && whyNone && html`<p class="notice">${whyNone}</p>`}
 `;
 

@@ -15,6 +15,7 @@ export const formatDay = date({ month: "short", day: "numeric" });
 export const formatTime = date({ weekday: "short", hour: "numeric", minute: "2-digit" });
 export const formatInstant = date({ dateStyle: "medium", timeStyle: "medium" });
 
+export const formatList = (texts) => new Intl.ListFormat("en").format(texts);
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 export const plural = (count, noun) => `${formatNumber(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const formatDuration = (ms) => (ms < 1000 ? `${formatNumber(ms)} ms` : `${formatNumber(ms / 1000)} s`);

@@ -1,6 +1,6 @@
 // Messages with their tool calls and results, below the earlier turns of the thread.
 import { get, nullIfMissing } from "../lib/api.js";
-import { formatInstant, plural } from "../lib/format.js";
+import { formatInstant, formatList, plural } from "../lib/format.js";
 import { useLoad } from "../lib/load.js";
 import { html } from "../lib/preact.js";
 import { traceLink } from "../lib/router.js";
@@ -24,6 +24,14 @@ export const Bubble = ({ role, name = role, text }) => html`
   </div>
 `;
 
+const PARTS = { input: "the question", output: "the answer", messages: "the history" };
+
+/** Names the `parts` of a turn that did not arrive whole. */
+export const Cut = ({ parts }) =>
+  parts.length > 0 && html`
+    <p class="notice warn">A size limit in the sender cut ${formatList(parts.map((part) => PARTS[part]))} short.</p>
+  `;
+
 export function Conversation({ turn, tools, earlier, earlierCount, unfolded }) {
   const afterQuestion = turn.messages.findLastIndex(({ role }) => role === "user") + 1;
   const messages = turn.messages.toSpliced(afterQuestion, 0, ...tools);
@@ -31,6 +39,7 @@ export function Conversation({ turn, tools, earlier, earlierCount, unfolded }) {
     <div class="stack">
       ${earlier.length > 0 && html`<${EarlierTurns} turns=${earlier} count=${earlierCount} open=${unfolded} />`}
       ${messages.map((message) => html`<${Message} ...${message} />`)}
+      <${Cut} parts=${turn.cut} />
       ${!turn.messages.length && html`<${Empty} level="h3" title="No messages here">${turn.contentHint ?? NO_CONTENT}<//>`}
     </div>
   `;

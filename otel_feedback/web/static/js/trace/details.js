@@ -1,4 +1,4 @@
-import { asText, formatInstant } from "../lib/format.js";
+import { asText, formatInstant, plural } from "../lib/format.js";
 import { html } from "../lib/preact.js";
 
 const Pairs = ({ of }) => html`
@@ -30,5 +30,6 @@ export const SpanDetails = ({ span }) => html`
     <h3>Attributes</h3>
     <${Pairs} of=${span.attributes} />
     ${span.events.map((event) => html`<h3>Event: ${event.name}</h3><${Pairs} of=${event.attributes} />`)}
+    ${span.eventsLeftOut > 0 && html`<p class="muted">${plural(span.eventsLeftOut, "more event")} not shown.</p>`}
   </div>
 `;
