@@ -4,8 +4,10 @@ import secrets
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import quote
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -25,6 +27,7 @@ from otel_feedback.otlp.transports import open_sender
 NAME = "otel-feedback-doctor"
 _POLL_S = 0.1
 _REFUSALS_SHOWN = 10
+_RECORDS_SAMPLED = 20
 _ADVICE = {
     "retryable": "Is it running, and are the host, port and protocol right?",
     "unauthorized": "Check --key, or with --via, OTEL_EXPORTER_OTLP_HEADERS.",
@@ -70,6 +73,7 @@ class _Checkup:
             retracted = votes and _step("a retraction removes the vote", self._retract)
         finally:
             _step(f"the test data is deleted (trace {self._trace_id})", self._clean_up, failure="warn")
+        _step("recently rated traces hold their conversations", self._check_content, failure="warn")
         self._list_refusals()
         return linked and retracted
 
@@ -124,6 +128,17 @@ class _Checkup:
         """The markers that these leave also discard whatever is still in a Collector's queue."""
         self._api.delete([self._vote_id])
         self._api.delete_traces([self._trace_id])
+
+    def _check_content(self) -> None:
+        latest = self._api.request("GET", "/feedback", params={"perPage": _RECORDS_SAMPLED})["feedback"]
+        hints: set[str | None] = set()
+        for trace_id in {record["traceId"] for record in latest if record.get("traceId")}:
+            with suppress(NotFound):
+                hints.add(
+                    self._api.request("GET", f"/review/conversation/{quote(trace_id, '')}")["turn"]["contentHint"]
+                )
+        if advice := sorted(filter(None, hints)):
+            raise FeedbackError("\n".join(advice))
 
     def _list_refusals(self) -> None:
         counts: Counter[tuple[str, str]] = Counter()

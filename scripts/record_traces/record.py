@@ -5,6 +5,7 @@ OTLP endpoint are both `loopback.py`.
 """
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -67,6 +68,11 @@ def environment(venvs: Path, framework: str) -> Path:
     return python
 
 
+def without_folders(data: bytes) -> bytes:
+    """Stack traces name the recording machine's folders. The mask is as long, so the message stays valid."""
+    return re.sub(rb'(?<=File ")/[^"\n]*(?=/[^/"]+")', lambda folder: b"." * len(folder[0]), data)
+
+
 def record(venvs: Path, run: str) -> None:
     framework = run.partition("-")[0]
     python = environment(venvs, framework)
@@ -91,7 +97,7 @@ def record(venvs: Path, run: str) -> None:
         app = HERE / "apps" / f"with_{framework}.py"
         subprocess.run([python, app], env=settings | NO_CALLS_HOME | RUNS[run], cwd=home, check=True, timeout=300)
     for signal, requests in received.items():
-        (DATA / f"{run}.{signal}.pb").write_bytes(b"".join(requests))
+        (DATA / f"{run}.{signal}.pb").write_bytes(without_folders(b"".join(requests)))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 import yaml
 
+from tests.context.test_frameworks import DATA
 from tests.support.server import ALL_SCOPES, COMMAND
 
 KEYS = [
@@ -34,6 +35,16 @@ def test_a_healthy_server_passes_is_left_clean_and_tells_its_refusals(start_serv
     assert (code, failed) == (0, [])
     assert "1 × feedback: invalid value" in output
     assert not left_behind(api, output)
+
+
+def test_a_rated_trace_without_content_gets_its_librarys_setting(start_server):
+    server = start_server()
+    api = server.api()
+    api.send("traces", (DATA / "frameworks" / "haystack-no-content.traces.pb").read_bytes())
+    api.create(messageId="message-1")
+    api.create(traceId="ab" * 16)
+    code, output, _ = doctor(server)
+    assert (code, "set HAYSTACK_CONTENT_TRACING_ENABLED=true" in output) == (0, True)
 
 
 def test_a_wrong_key_a_missing_scope_and_a_stopped_server_are_named(start_server):

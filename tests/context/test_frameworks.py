@@ -15,6 +15,7 @@ from otel_feedback.otlp.json import json_slices
 from otel_feedback.otlp.request import Refusals
 from otel_feedback.otlp.spans import load_spans
 from tests.context.spans import content_chunk
+from tests.support.server import eventually
 
 DATA = Path(__file__).parent.parent / "data"
 RUNS = json.loads((DATA / "frameworks" / "expected.json").read_text(encoding="utf-8"))
@@ -103,3 +104,15 @@ def test_a_reported_shape_is_read_right(name):
     text = "\n".join(value for part in parts for value in part.values() if isinstance(value, str))
     assert [words for words in report.get("hidden", []) if words in text] == []
     assert [words for words in report.get("shown", []) if words not in text] == []
+
+
+@pytest.mark.parametrize("signals", [("traces", "logs"), ("logs", "traces")])
+def test_a_server_joins_an_early_vote_its_spans_and_its_content_records(start_server, signals):
+    api, run = start_server().api(), RUNS["openai-v2-logs"]
+    api.create(messageId=run["messageId"])
+    for signal in signals:
+        api.send(signal, (DATA / "frameworks" / f"openai-v2-logs.{signal}.pb").read_bytes())
+    [vote] = eventually(lambda: [record for record in api.list() if record["traceId"]])
+    turn = api.call("GET", f"/review/conversation/{vote['traceId']}")["turn"]
+    wanted = run["context"] | run["facts"]
+    assert {name: (vote | turn)[name] for name in wanted} == wanted
