@@ -12,6 +12,7 @@ from otel_feedback.model.limits import MAX_TAGS
 from otel_feedback.model.record import Context
 
 _COST_UNITS = 10**12  # costs are added as whole numbers, so that their order cannot change the sum
+_MAX_REPLIES_READ = 50
 _NO_USAGE = (ASIDE, RETRIEVER)
 _NONE: frozenset[str] = frozenset()
 
@@ -40,12 +41,12 @@ class Facts:
     """Totals for every span and all below it, from one pass over the trace."""
 
     def __init__(self, nodes: dict[str, Node], calls: list[Node]) -> None:
-        """`calls` are those that could have given the answer."""
+        """`calls` are those that could have given the answer, in order of ending."""
         self._totals: defaultdict[Node, _Totals] = defaultdict(_Totals)
-        totals, has_tools = self._totals, any(node.role == "tool" for node in nodes.values())
-        if len(calls) > 1 and not has_tools:
+        totals = self._totals
+        if len(calls) > 1 and "tool" not in [node.role for node in nodes.values()]:
             # With only a model's client instrumented, tools have no spans, and only the replies name them.
-            for call in calls:
+            for call in calls[-_MAX_REPLIES_READ - 1 : -1]:
                 totals[call].add_names("tools", _short(_tools_called(call)))
         for node in reversed(nodes.values()):
             if node.role == "tool":

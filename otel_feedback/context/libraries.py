@@ -107,6 +107,7 @@ ROLE_OF_NAME = {
     "haystack.agent.run": "agent",
     "haystack.agent.step.llm": MODEL_CALL,
     "haystack.agent.step.tool": "tool",
+    "function_tool": "tool",  # LiveKit's
 }
 """Spans that no attribute marks."""
 NOT_A_CALL = "._prepare_chat_with_tools"
@@ -144,7 +145,15 @@ ENTITIES: dict[str, dict[str, tuple[Key, ...]]] = {
         "entity_name": ("gen_ai.agent.name", "agent.name", "agent_name", "ai.telemetry.functionId"),
         "entity_version_id": ("gen_ai.agent.version",),
     },
-    "tool": {"entity_name": ("gen_ai.tool.name", "tool.name", "ai.toolCall.name", "haystack.tool.name")},
+    "tool": {
+        "entity_name": (
+            "gen_ai.tool.name",
+            "tool.name",
+            "ai.toolCall.name",
+            "haystack.tool.name",
+            "lk.function_tool.name",
+        )
+    },
     "workflow_run": {"entity_name": ("gen_ai.workflow.name",)},
     "workflow_step": {"entity_id": ("mastra.workflow_step.step_id",)},
 }
@@ -165,8 +174,14 @@ METADATA_PREFIXES = (
 
 
 def _app_metadata(camel: str, snake: str) -> tuple[Key, ...]:
-    """The usual spellings in libraries that pass the application's own keys through."""
-    return tuple(f"{prefix}{name}" for prefix in METADATA_PREFIXES for name in (camel, snake))
+    """Each library's usual spelling of an application's key. Ingest looks for each on every span, so they are few."""
+    return (
+        f"mastra.metadata.{camel}",
+        f"traceloop.association.properties.{snake}",
+        f"ai.settings.context.{camel}",
+        f"ai.telemetry.metadata.{camel}",
+        f"langsmith.metadata.{snake}",
+    )
 
 
 def _json_metadata(camel: str, snake: str) -> tuple[Key, ...]:
@@ -188,7 +203,7 @@ CONTEXT: dict[str, tuple[Key, ...]] = {
     "user_id": (
         "enduser.id",
         "langfuse.user.id",
-        *_app_metadata("userId", "user_id"),
+        *(f"{prefix}{name}" for prefix in METADATA_PREFIXES for name in ("userId", "user_id")),
         *_json_metadata("userId", "user_id"),
         "metadata.user_api_key_end_user_id",
         # What the application told the model's provider.
@@ -197,6 +212,7 @@ CONTEXT: dict[str, tuple[Key, ...]] = {
         "gen_ai.request.user",
         "litellm.end_user.id",
         ("llm.invocation_parameters", "user"),
+        ("llm.invocation_parameters", "metadata", "user_id"),
     ),
     "session_id": (
         "langfuse.session.id",

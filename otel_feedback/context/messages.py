@@ -62,10 +62,12 @@ def readable(value: Any) -> str | None:
 
 def tool_text(value: Any) -> str | None:
     """A tool's arguments or result. Text parts are joined, and JSON loses its `\\u` escapes."""
-    if isinstance(value, list) and value and all(map(_is_part, value)):
-        message = _message("", {"parts": value})
-        if not message.tool_calls and not message.tool_results:
-            value = message.text
+    if (
+        isinstance(value, list)
+        and value
+        and all(_is_part(item) and _opened(item)[1] in (TEXT, MEDIA) for item in value)
+    ):
+        value = _message("", {"parts": value}).text
     if isinstance(value, str) and "\\u" in value and isinstance(parsed := parse_json(value), dict | list):
         return readable(parsed) or value
     return None if isinstance(value, str) and value in content.WITHHELD else readable(value)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from otel_feedback.context import content
 from otel_feedback.context.content import INPUT, OUTPUT, Side
@@ -82,7 +82,7 @@ def document_ids(span: Span) -> set[str]:
 
 def forms(span: Span, side: Side) -> Iterator[Form]:
     """The preferred one first."""
-    dropped = span.details().dropped_attributes if isinstance(span, DetailedSpan) else 0
+    dropped = span.details().dropped_attributes if _is_stored(span) else 0
     yield from _forms_in(span.attributes, side, dropped > 0 or len(span.attributes) == _USUAL_ATTRIBUTE_LIMIT)
     for event in _content_events(span):
         if event.name == content.DETAILS_EVENT:
@@ -90,8 +90,12 @@ def forms(span: Span, side: Side) -> Iterator[Form]:
 
 
 def _content_events(span: Span) -> list[SpanEvent]:
-    """A live span's are not read."""
-    return list(islice(span.events("gen_ai."), _MAX_EVENTS)) if isinstance(span, DetailedSpan) else []
+    return list(islice(span.events("gen_ai."), _MAX_EVENTS)) if _is_stored(span) else []
+
+
+def _is_stored(span: Span) -> TypeGuard[DetailedSpan]:
+    """Of a live span only the attributes are read."""
+    return hasattr(span, "details")
 
 
 def _forms_in(attributes: Mapping[str, Any], side: Side, at_limit: bool) -> Iterator[Form]:

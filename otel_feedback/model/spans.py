@@ -1,7 +1,7 @@
 """Spans as they are stored (opaque, by trace) and as they are read."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
@@ -73,7 +73,6 @@ class SpanDetails(NamedTuple):
     dropped_attributes: int  # by the sender, at its limit
 
 
-@runtime_checkable
 class DetailedSpan(Span, Protocol):
     def details(self) -> SpanDetails: ...
     def events(self, prefix: str = "") -> Iterator[SpanEvent]:

@@ -143,6 +143,11 @@ def test_an_answer_that_was_cut_is_kept_and_marked():
     assert (turn.output, turn.cut) == ("It ship", ["output", "messages"])
 
 
+def test_results_nested_without_end_are_survived():
+    result = '[{"type": "tool_result", "content": ' * 400 + '"R"' + "}]" * 400
+    assert read_turn(stored_span(CHAT | {"input.value": result, "output.value": "A"})).output == "A"
+
+
 def test_half_an_emoji_in_json_loses_nothing_else():
     turn = read_turn(stored_span(CHAT | {"input.value": json.dumps(chat_of("Hi \ud83d"))}))
     assert (turn.input, turn.cut) == ("Hi \ufffd", [])
