@@ -1,4 +1,8 @@
-"""A month of customers and reviewers, sent over OTLP. Six days ago one model began to ignore its tools."""
+"""A month of customers, reviewers and a judge, sent over OTLP.
+
+An outdated document misleads the answers that use it, and the judge too. Six days ago one model began to ignore
+its tools.
+"""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -9,13 +13,14 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-from examples.demo.script import GRUMBLES, ITEMS, PRAISE, TOPICS
-from examples.demo.shop import Shop, Turn
+from examples.demo.script import CLOSINGS, GRUMBLES, ITEMS, OPENINGS, OUTDATED_DOCUMENT, PRAISE, TOPICS
+from examples.demo.shop import TOKEN_PRICES, Shop, Turn
 from otel_feedback import FeedbackContext, FeedbackRecorder
 
-MODELS = ["demo-large", "demo-swift", "demo-mini"]
+MODELS = list(TOKEN_PRICES)
 REGRESSED_MODEL = "demo-swift"
 REGRESSION_DAYS = 6
+EVALUATOR = "evaluator"
 
 _DAYS = 30
 _THREADS_A_DAY = [52, 56, 49, 54, 47, 36, 33]
@@ -51,11 +56,14 @@ def _turns(random: Random) -> Iterator[tuple[float, Turn, str]]:
             }
             slip_rate = 0.55 if model == REGRESSED_MODEL and age_days < REGRESSION_DAYS else 0.04
             for position, topic in enumerate(random.sample(TOPICS, random.choice([1, 1, 2, 3]))):
-                said = topic.wrong if random.random() < slip_rate else topic.right
+                documents = random.sample(topic.documents, 2)
+                if is_misled := topic.tag == "refunds" and random.random() < 0.45:
+                    documents[0] = OUTDATED_DOCUMENT
+                said = topic.wrong if random.random() < (0.75 if is_misled else slip_rate) else topic.right
                 question, answer, right = (
                     text.format(**blanks) for text in (random.choice(topic.questions), said, topic.right)
                 )
-                turn = Turn(topic, question, answer, blanks["order"], model, attributes)
+                turn = Turn(topic, question, answer, blanks["order"], blanks["item"], model, documents, attributes)
                 yield age_days - position * 0.001, turn, right
 
 
@@ -65,14 +73,16 @@ def _react(
     correct = turn.answer == right
     pleased = random.random() < (0.94 if correct else 0.05)
     if random.random() < 0.85:
-        remarks = PRAISE if pleased else GRUMBLES if correct else turn.topic.complaints
+        remark = random.choice(PRAISE if pleased else GRUMBLES if correct else turn.topic.complaints)
+        if not (pleased or correct):
+            remark = random.choice(OPENINGS) + remark.format(item=turn.item) + random.choice(CLOSINGS)
         feedback.vote(
             "thumbs",
             1 if pleased else -1,
             author=turn.attributes["user.id"],
             context=context,
             timestamp=at,
-            comment=random.choice(remarks) if random.random() < (0.1 if pleased else 0.85) else None,
+            comment=remark if random.random() < (0.1 if pleased else 0.85) else None,
             metadata={"channel": random.choice(["web", "web", "app"])},
         )
     if random.random() < 0.2:
@@ -82,3 +92,8 @@ def _react(
         feedback.add("rating", stars, author=author, source="qa", context=context, timestamp=at, comment=comment)
         if not correct:
             feedback.add("correction", right, author=author, source="qa", context=context, timestamp=at)
+    if random.random() < 0.5:
+        # It checks an answer against the documents that were found, so it passes what the outdated one says.
+        passes = random.random() < (0.96 if correct or OUTDATED_DOCUMENT in turn.documents else 0.15)
+        score = round(random.uniform(0.6, 1) if passes else random.uniform(0, 0.4), 2)
+        feedback.add("correctness", score, source=EVALUATOR, context=context, timestamp=at)

@@ -1,12 +1,13 @@
 """What the server makes of the month, read back through its API."""
 
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import httpx
 from rich.console import Console
 from rich.table import Table
 
-from examples.demo.month import REGRESSION_DAYS
+from examples.demo.month import EVALUATOR, REGRESSION_DAYS
 
 
 def show_report(console: Console, address: str) -> None:
@@ -17,8 +18,15 @@ def show_report(console: Console, address: str) -> None:
         total = api.get("/feedback").raise_for_status().json()["pagination"]["total"]
         filters = {"model": worst, "feedbackType": "thumbs", "value": -1, "comment": "", "perPage": 4}
         complaints = api.get("/feedback", params=filters).raise_for_status().json()["feedback"]
+        drivers = _post(api, "drivers", {"feedbackType": "thumbs"})["drivers"]
+        raters = {"a": {"feedbackType": "thumbs"}, "b": {"feedbackType": "correctness", "feedbackSource": EVALUATOR}}
+        agreement = _post(api, "agreement", raters)
 
     console.print(f"The server holds {total:,} feedback records.\n")
+    console.print("What the thumbs down have in common")
+    for driver in drivers:
+        console.print(f"  {driver['description']}", soft_wrap=True)
+    console.print(f"\nCustomers and the judge\n  {agreement['description']}\n")
     table = Table("Model", "Before", f"Last {REGRESSION_DAYS} days", title="Thumbs up", title_justify="left")
     for model in sorted(after):
         style = "bold red" if model == worst else None
@@ -33,8 +41,12 @@ def show_report(console: Console, address: str) -> None:
 
 def _by_model(api: httpx.Client, period: dict[str, str]) -> dict[str, dict[str, float]]:
     request = {"feedbackType": "thumbs", "aggregation": "avg", "groupBy": ["model"], "filters": {"timestamp": period}}
-    groups = api.post("/feedback/breakdown", json=request).raise_for_status().json()["groups"]
+    groups = _post(api, "breakdown", request)["groups"]
     return {group["dimensions"]["model"]: group for group in groups}
+
+
+def _post(api: httpx.Client, route: str, request: object) -> Any:
+    return api.post(f"/feedback/{route}", json=request).raise_for_status().json()
 
 
 def _satisfaction(group: dict[str, float]) -> str:

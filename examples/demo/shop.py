@@ -11,13 +11,17 @@ from opentelemetry import trace
 from examples.demo.script import SYSTEM_PROMPT, Topic
 from otel_feedback import FeedbackContext, FeedbackRecorder
 
+TOKEN_PRICES = {"demo-large": 3e-6, "demo-swift": 1e-6, "demo-mini": 2e-7}
+
 
 class Turn(NamedTuple):
     topic: Topic
     question: str
     answer: str
     order: str
+    item: str
     model: str
+    documents: list[str]
     attributes: dict[str, Any]  # who asked, and in which thread
 
 
@@ -39,6 +43,9 @@ class Shop:
             "gen_ai.tool.call.result": facts,
         }
         with self._span("invoke_agent", topic.agent, 20, agent):
+            found = [{"id": name, "score": 0.9 - 0.1 * rank} for rank, name in enumerate(turn.documents)]
+            with self._span("retrieval", "help-centre", 90, {"gen_ai.retrieval.documents": json.dumps(found)}):
+                pass
             self._chat(turn.model, 450, asked, call)
             with self._span("execute_tool", topic.tool, 160, tool):
                 pass
@@ -46,10 +53,15 @@ class Shop:
             return self._feedback.current_context()
 
     def _chat(self, model: str, duration_ms: int, messages: list[Any], reply: Any) -> None:
+        read, written = json.dumps(messages), json.dumps([reply])
+        input_tokens, output_tokens = len(read) // 4, len(written) // 4
         attributes = {
             "gen_ai.request.model": model,
-            "gen_ai.input.messages": json.dumps(messages),
-            "gen_ai.output.messages": json.dumps([reply]),
+            "gen_ai.input.messages": read,
+            "gen_ai.output.messages": written,
+            "gen_ai.usage.input_tokens": input_tokens,
+            "gen_ai.usage.output_tokens": output_tokens,
+            "gen_ai.usage.cost": (input_tokens + 4 * output_tokens) * TOKEN_PRICES[model],
         }
         with self._span("chat", model, duration_ms, attributes):
             pass

@@ -29,9 +29,9 @@ def sittings(random, rates):
 
 
 def alerts_in(negative, voters, groups, first):
-    """Where alerts fire from vote `first` on, checking after each negative vote: more often than a server does."""
+    """Where alerts fire from vote `first` on, with a check whenever a person has left a negative vote."""
     first_new = 0
-    for end in _worth_checking(negative, groups, first):
+    for end in _worth_checking(negative, voters, groups, first):
         start = max(end - PAST_VOTES, 0)
         run = Run(negative[start:end], voters[start:end], max(first_new - start, 0))
         if rise := find_rise(run, {field: codes[start:end] for field, codes in groups.items()}):
@@ -39,15 +39,16 @@ def alerts_in(negative, voters, groups, first):
             yield end, rise
 
 
-def _worth_checking(negative, groups, first):
-    """To save time, only where a plain CUSUM of all votes, or of a group's, is at least half-way to an alert."""
+def _worth_checking(negative, voters, groups, first):
+    """To save time, only where a plain CUSUM of all votes, or of a group's, has come most of the way to an alert."""
     worth = np.zeros(len(negative), bool)
     everyone = np.arange(len(negative))
     for rows in everyone, *(np.flatnonzero(codes == code) for codes in groups.values() for code in np.unique(codes)):
         usual = negative[rows[rows < first]].mean() if rows[0] < first else negative[:first].mean()
         walk = np.cumsum(negative[rows] * np.log(2.3) - np.log1p(1.3 * usual))
-        worth[rows] |= walk - np.minimum.accumulate(np.minimum(walk, 0)) > (4 if rows is everyone else 5.5)
-    return np.flatnonzero(worth & negative & (everyone >= first)) + 1
+        worth[rows] |= walk - np.minimum.accumulate(np.minimum(walk, 0)) > (6 if rows is everyone else 8)
+    ends_a_sitting = np.diff(voters, append=-1) != 0
+    return np.flatnonzero(worth & negative & ends_a_sitting & (everyone >= first)) + 1
 
 
 def false_alerts(seed, voting, rate, past, size):

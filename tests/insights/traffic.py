@@ -87,7 +87,85 @@ def reviewers(random, size):
     return votes, [{"model": "m4"}, {"metadata": {"language": "ja"}}, {"inputTokens": {"min": 7000}}]
 
 
+def nested(random, size):
+    """Services hold agents, which hold versions; regions hold organizations, which hold people. Ids abound."""
+    votes = []
+    for n in range(size):
+        service, user = random.randrange(3), random.randrange(1200)
+        agent = f"{service}.{random.randrange(3)}"
+        version = f"{agent}.{random.choice([0, 1, 1])}"
+        votes.append({
+            "serviceName": f"service-{service}", "entityName": agent, "rootEntityName": agent,
+            "entityVersionId": version, "userId": f"u{user}", "organizationId": f"o{user % 15}",
+            "environment": f"r{user % 15 // 5}", "threadId": f"t{user}-{random.randrange(2)}", "requestId": f"q{n}",
+            "runId": f"run{n // 2}", "resourceId": f"file{random.randrange(700)}", "messageId": f"m{n}",
+            "metadata": {f"flag{k}": random.random() < 0.3 for k in range(8)} | {"shard": random.randrange(64)},
+        })  # fmt: skip
+    return votes, [
+        {"serviceName": "service-2"},
+        {"entityName": "1.1"},
+        {"entityVersionId": "0.2.1"},
+        {"organizationId": "o7"},
+        {"environment": "r1"},
+        {"metadata": {"flag3": True}},
+        {"metadata": {"flag1": True, "flag6": True}},
+    ]
+
+
+def retrieval(random, size):
+    """A hidden topic and difficulty drive everything: documents come in clusters, and numbers move together."""
+    topic, votes = skewed(random, "topic", 8, 0.6), []
+    for _ in range(size):
+        about, hard = topic(), random.gauss(0, 1)
+        documents = (
+            [] if random.random() < 0.08 else [f"{about}/{n}" for n in range(8) if random.random() < 0.6 - n / 16]
+        )
+        tokens = int(400 * len(documents) + math.exp(6 + 0.5 * hard + random.gauss(0, 0.4)))
+        model = "large" if hard + random.gauss(0, 0.7) > 0.8 else "small"
+        tools = ["search"] + ["sql"] * (hard + random.gauss(0, 1) > 0.5) + ["chart"] * (random.random() < 0.15)
+        votes.append({
+            "tags": [about], "documents": documents, "model": model, "inputTokens": tokens, "tools": sorted(tools),
+            "failedTools": ["sql"] if "sql" in tools and random.random() < 0.25 else [],
+            "cost": tokens * (1e-5 if model == "large" else 1e-6),
+            "durationMs": math.exp(7.5 + 0.6 * hard + random.gauss(0, 0.4)),
+        })  # fmt: skip
+    return votes, [
+        {"documents": ["topic-0/1"]},
+        {"failedTools": ["sql"]},
+        {"tags": ["topic-2"]},
+        {"durationMs": {"min": 4300}},
+        {"unset": ["documents"]},
+        {"model": "large"},
+        {"tools": ["sql"], "tags": ["topic-0"]},
+    ]
+
+
+def crowds(random, size):
+    """Everyone votes about eight times, tempers differ widely, and one person in fifty hates everything."""
+    people = [
+        {
+            "feedbackUserId": f"c{n}",
+            "organizationId": f"team-{random.randrange(60)}",
+            "lean": 9 if n % 50 == 0 else random.gauss(-0.2, 0.9),
+            "metadata": {"device": random.choice(["ios", "android", "web"]), "country": f"k{random.randrange(25)}"},
+        }
+        for n in range(size // 8)
+    ]
+    votes = []
+    for _ in range(size):
+        arm, agent = random.choice(["control", "terse", "chatty"]), random.choice("vwxyz")
+        model = f"{arm}-model" if random.random() < 0.8 else "fallback"
+        votes.append(random.choice(people) | {"experimentId": arm, "entityName": agent, "model": model})
+    return votes, [
+        {"experimentId": "terse"},
+        {"entityName": "x"},
+        {"metadata": {"device": "ios"}},
+        {"model": "fallback"},
+    ]
+
+
 TUNING = [support_desk, regulars, reviewers]
+HELD_OUT = [nested, retrieval, crowds]
 
 
 def cast(random, votes, causes, *, base=0.12, raised=0.4, start_ms=NOW_MS - 7 * DAY_MS):

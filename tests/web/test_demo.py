@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from examples.demo.month import REGRESSED_MODEL
+from examples.demo.script import OUTDATED_DOCUMENT
 from tests.support.tools import ROOT
 
 DEMO = [sys.executable, "-m", "examples.demo", "--grpc-port", "0", "--http-port", "0"]
@@ -17,6 +18,8 @@ def test_without_a_terminal_the_demo_shows_its_result_and_leaves_nothing_behind(
     env = os.environ | {"TMPDIR": str(tmp_path), "OTEL_SDK_DISABLED": "true"}
     shown = subprocess.run(DEMO, env=env, check=True, **PIPED).stdout
     assert f"complaints about {REGRESSED_MODEL}" in shown
+    assert f"in common\n  Answers that used {OUTDATED_DOCUMENT}: " in shown
+    assert "They agree on 8" in shown
     assert "linked" in shown and "pending" not in shown
     assert not list(tmp_path.iterdir())
 

@@ -13,7 +13,8 @@ from otel_feedback.service.insights.evidence import excess, likeness
 from otel_feedback.service.insights.votes import Flags, Floats, Ints, number_voters
 
 _ODDS_RATIO = 2.3  # the rise that is found soonest: from 12% negative to 24%
-_EVIDENCE, _GROUP_EVIDENCE, _RECOVERY_EVIDENCE = 8.0, 10.5, 5.0  # logarithms of likelihood ratios
+_EVIDENCE, _GROUP_EVIDENCE, _RECOVERY_EVIDENCE = 8.4, 11.0, 5.0  # logarithms of likelihood ratios
+_USUAL_VARIANCE = 0.11  # of votes of which one in eight is negative
 _FEWEST_BEFORE = 50
 _LONGEST_RISE = 5000
 _MOST_GROUPS = 30  # of a field: those with the most negative votes lately
@@ -99,6 +100,8 @@ def _scan(run: Run) -> Rise | None:
         _for_a_rise(votes, negatives, usual),
         excess(votes, negatives, votes * pooled) + excess(starts, earlier, starts * pooled),
     )
+    # Votes that are more evenly split vary more, and would reach any threshold by chance more often.
+    evidence -= np.log(np.maximum(usual * (1 - usual) / _USUAL_VARIANCE, 1))
     best = int(evidence.argmax())
     return Rise(float(evidence[best]), int(starts[best]), float(earlier[best] / starts[best]))
 
@@ -134,4 +137,6 @@ def _design_effect(run: Run, rise: Rise) -> float:
     # A person's votes in one sitting are more alike than those of a month.
     voters = number_voters(run.voters[: rise.start])
     sittings = np.unique(voters + np.arange(rise.start) // size * (voters.max() + 1), return_inverse=True)[1]
-    return 1 + likeness(run.negative[: rise.start] - rise.usual, sittings) * float((counts**2).sum() / size - 1)
+    alike = np.bincount(sittings)[sittings] <= 2 * counts.max()  # a tirade in the past says nothing of these people
+    residuals = run.negative[: rise.start][alike] - rise.usual
+    return 1 + likeness(residuals, sittings[alike]) * float((counts**2).sum() / size - 1)

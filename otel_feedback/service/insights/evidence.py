@@ -58,7 +58,7 @@ def robust_evidence(inside: Flags, negative: Flags, strata: Ints, voters: Ints) 
 def likeness(residuals: Floats, voters: Ints) -> float:
     """The correlation between two votes of one person."""
     counts = np.bincount(voters)
-    pairs, variance = float((counts * (counts - 1)).sum()), float(np.mean(residuals**2))
+    pairs, variance = float((counts * (counts - 1)).sum()), float((residuals**2).sum()) / max(len(residuals), 1)
     return min(max(_pair_products(residuals, voters) / (pairs * variance), 0.0), 1.0) if pairs and variance else 0.0
 
 
