@@ -54,7 +54,7 @@ class Shop:
 
     def _chat(self, model: str, duration_ms: int, messages: list[Any], reply: Any) -> None:
         read, written = json.dumps(messages), json.dumps([reply])
-        input_tokens, output_tokens = len(read) // 4, len(written) // 4
+        input_tokens, output_tokens = len(read) // 4, int(len(written) // 4 + 150 * self._pace)  # it thinks too
         attributes = {
             "gen_ai.request.model": model,
             "gen_ai.input.messages": read,

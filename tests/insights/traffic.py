@@ -106,7 +106,7 @@ def nested(random, size):
         {"entityName": "1.1"},
         {"entityVersionId": "0.2.1"},
         {"organizationId": "o7"},
-        {"environment": "r1"},
+        {"environment": "r2"},
         {"metadata": {"flag3": True}},
         {"metadata": {"flag1": True, "flag6": True}},
     ]

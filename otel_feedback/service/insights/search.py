@@ -19,7 +19,7 @@ from otel_feedback.service.insights.votes import Flags, Ints
 _ROUNDS = 8
 _ANCHORS = 8  # the best conditions, each of which is tried with every other
 _SHORTLIST = 16
-_MARGIN = 1.5  # of evidence beyond the cost
+_MARGIN = 2.2  # of evidence beyond the cost
 _PAIR_COST, _PERIOD_COST = 0.5, 1.0
 _LEAST_ODDS_RATIO = 1.3  # among a million votes, differences that matter to nobody are certain too
 _FEWEST_PROLIFIC, _PROLIFIC_MEDIANS = 8, 3
