@@ -1,6 +1,9 @@
-"""What a server does unasked: finishing erasures that were cut short, pruning, and handing back freed memory."""
+"""What a server does unasked: summarizing traces, finishing what was put off or cut short, pruning, watching space."""
 
 import ctypes
+import logging
+import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -8,32 +11,49 @@ from functools import cache, partial
 from otel_feedback.concurrency import run_periodically
 from otel_feedback.exporters.engine.state import PROGRESS
 from otel_feedback.exporters.engine.status import destinations_holding
+from otel_feedback.model.limits import MIB
+from otel_feedback.model.times import NS_PER_MS
 from otel_feedback.service.core import Core
 from otel_feedback.service.privacy import erasure, retention
+from otel_feedback.service.privacy.clock import RetentionClock
+from otel_feedback.service.summaries.follower import Follower
+from otel_feedback.service.write import apply, deferred
 
-_RESUME_S = 5.0
-_PRUNE_S = 60.0
-_TRIM_S = 1.0
+_RESUME_S, _LINK_S, _FOLLOW_S, _PRUNE_S, _SPACE_S, _TRIM_S = 5.0, 1.0, 2.0, 60.0, 5.0, 1.0
 _PASSES_AN_AGE = 10
+_GATHER_MS = 3000  # most of a trace's batches arrive within this, so that it is read once
+_TURN_S = 2.0  # how long one tenant's summaries may keep the others' waiting
+_REST = 5  # beside ingest, the follower rests this many times as long as it worked
+_FEW_DAYS, _HOUR_S = 14, 3600
+
+_log = logging.getLogger(__name__)
 
 
 @contextmanager
 def housekeeping(core: Core) -> Iterator[None]:
+    resume = partial(erasure.resume, core, holders=destinations_holding)
+    jobs: list[tuple[str, Callable[[], object], float]] = [
+        ("erasure", partial(_for_each_tenant, core, resume, erasure.SPACE), _RESUME_S),
+        ("linking", partial(_for_each_tenant, core, partial(deferred.link_waiting, core), apply.UNLINKED), _LINK_S),
+        ("summarizing", _Summarizing(core).run, _FOLLOW_S),
+        ("watching space", _SpaceWatch(core).look, _SPACE_S),
+    ]
     ages_s = [age and age // 10**9 for age in (core.retention.feedback_ns, core.retention.unrated_traces_ns)]
+    clock = RetentionClock(core)
     # A longer age must hold at once. A shorter one waits for a whole pass, which tells pollers what goes.
-    core.store.expire_after(*ages_s, sooner=False)
-    shorten_once = cache(partial(core.store.expire_after, *ages_s, sooner=True))
+    core.store.expire_after(*ages_s, pruned_at_s=None)
 
     def prune_all() -> None:
-        _for_each_tenant(core, prune)
-        shorten_once()
+        core.store.make_room()
+        now_ns = clock.now_ns()
+        _for_each_tenant(core, partial(prune, core, now_ns=now_ns))
+        core.store.expire_after(*ages_s, pruned_at_s=now_ns // 10**9)
 
-    threads = [run_periodically("erasure", partial(_for_each_tenant, core, _resume), _RESUME_S, core.stopping)]
     if any(ages_s):
-        period_s = min(_PRUNE_S, min(filter(None, ages_s)) / _PASSES_AN_AGE)
-        threads.append(run_periodically("pruning", prune_all, period_s, core.stopping))
+        jobs.append(("pruning", prune_all, min(_PRUNE_S, min(filter(None, ages_s)) / _PASSES_AN_AGE)))
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # glibc would keep each thread's largest batch
-        threads.append(run_periodically("trimming", partial(trim, ctypes.c_size_t(0)), _TRIM_S, core.stopping))
+        jobs.append(("trimming", partial(trim, ctypes.c_size_t(0)), _TRIM_S))
+    threads = [run_periodically(*job, core.stopping) for job in jobs]
     try:
         yield
     finally:
@@ -42,25 +62,78 @@ def housekeeping(core: Core) -> Iterator[None]:
             thread.join()
 
 
-def prune(core: Core, tenant: str) -> None:
+def prune(core: Core, tenant: str, now_ns: int | None = None) -> None:
     with core.store.read(tenant) as reader:
         exporters = PROGRESS.get(reader, [name for name, owner in core.exporters.items() if owner == tenant])
     # A deletion that waits for another try lies somewhere behind the position.
     places = [0 if progress.held.get("retry") else progress.position for progress in exporters.values()]
-    retention.prune(core, tenant, min(places, default=None))
+    retention.prune(core, tenant, min(places, default=None), now_ns)
 
 
-def _resume(core: Core, tenant: str) -> None:
-    erasure.resume(core, tenant, destinations_holding)
+class _Summarizing:
+    """Runs each tenant's follower: at full speed on a quiet server, and otherwise a sixth of the time."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._follower_of = cache(partial(Follower, core))
+        self._is_behind = False
+        self._tenants: list[str] = []
+        self._accepted, self._busy_until = 0, 0.0
+
+    def run(self) -> None:
+        self._is_behind = True
+        while self._is_behind:
+            self._is_behind, self._tenants = False, self._core.store.tenants()
+            _for_each_tenant(self._core, self._take_turn)
+
+    def _take_turn(self, tenant: str) -> None:
+        core, end = self._core, time.monotonic() + _TURN_S
+        while (began := time.monotonic()) < end:
+            has_worked = self._follower_of(tenant).step(core.now_ns() // NS_PER_MS - _GATHER_MS)
+            if not has_worked or self._is_busy():
+                core.stopping.wait(_REST * (time.monotonic() - began))
+            if not has_worked:
+                return
+        self._is_behind = True
+
+    def _is_busy(self) -> bool:
+        accepted = sum(self._core.activity.totals(tenant)[0].total() for tenant in self._tenants)
+        if accepted != self._accepted:
+            self._accepted, self._busy_until = accepted, time.monotonic() + _TURN_S
+        return time.monotonic() < self._busy_until
 
 
-def _for_each_tenant(core: Core, job: Callable[[Core, str], None]) -> None:
+class _SpaceWatch:
+    """Says in the log when spans are refused, and how long the space will last: daily, or hourly once it is short."""
+
+    def __init__(self, core: Core) -> None:
+        self._core, self._was_refusing, self._said_at = core, False, -math.inf
+        self._was_short = False
+
+    def look(self) -> None:
+        space, now = self._core.store.space(), time.monotonic()
+        free = f"{(space.free_bytes or 0) // MIB:,} MiB free"
+        is_short = space.days_left is not None and space.days_left < _FEW_DAYS
+        is_due = now - self._said_at > (_HOUR_S if is_short else 24 * _HOUR_S) or is_short > self._was_short
+        if space.refusing_spans and (is_due or not self._was_refusing):
+            _log.warning("spans are being refused, with %s; add space, delete traces or shorten retention", free)
+        elif self._was_refusing and not space.refusing_spans:
+            _log.warning("spans are accepted again, with %s", free)
+        elif is_due and space.days_left is not None:
+            level = logging.WARNING if is_short else logging.INFO
+            _log.log(level, "%.1f days of space remain at the present growth, with %s", space.days_left, free)
+        else:
+            return
+        self._was_refusing, self._was_short, self._said_at = space.refusing_spans, is_short, now
+
+
+def _for_each_tenant(core: Core, job: Callable[[str], None], space: str | None = None) -> None:
     """One tenant's failure does not keep the others waiting."""
     failure = None
-    for tenant in core.store.tenants():
+    for tenant in core.store.tenants(space):
         core.check_running()
         try:
-            job(core, tenant)
+            job(tenant)
         except Exception as error:
             failure = error
     if failure:

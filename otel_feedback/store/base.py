@@ -8,6 +8,7 @@ import msgspec
 
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.spans import TraceChunk
+from otel_feedback.model.storage import Storage
 
 T = TypeVar("T")
 
@@ -59,6 +60,9 @@ class Reader(Protocol):
     def votes_with_alias(self, ids: Collection[str]) -> list[Entry]:
         """Live entries that have one of these among their `aliases`, each once."""
 
+    def existing_traces(self, trace_ids: Collection[str]) -> set[str]:
+        """Those that are stored. Cheaper than their sizes."""
+
     def trace_sizes(self, trace_ids: Collection[str]) -> dict[str, int]:
         """For each stored trace, the bytes that it takes as stored, which grow with each chunk. Reads no spans."""
 
@@ -103,7 +107,8 @@ class Transaction(Reader, Protocol):
     def add_spans(self, chunks: Sequence[TraceChunk]) -> None:
         """Raises Unavailable when space is short, so that what is left goes to feedback."""
 
-    def delete_spans(self, trace_ids: Collection[str]) -> None: ...
+    def delete_spans(self, trace_ids: Collection[str]) -> None:
+        """With the traces' summaries."""
 
     def put_notes(self, space: str, notes: Mapping[str, bytes]) -> None: ...
 
@@ -198,8 +203,11 @@ class Store(Protocol):
     def traces_a_deletion(self) -> int:
         """How many traces it is best to delete in one transaction."""
 
-    def expire_after(self, feedback_s: int | None, traces_s: int | None, *, sooner: bool) -> None:
-        """Retention's ages, for a store that removes old rows by itself. Only with `sooner` may any go sooner."""
+    def expire_after(self, feedback_s: int | None, traces_s: int | None, *, pruned_at_s: int | None) -> None:
+        """Retention's ages, for a store that removes old rows by itself. It takes none that the pruner has not passed.
+
+        `pruned_at_s` is the time that the last whole pass went by. Without it, no row may go sooner than before.
+        """
 
     def recheck_with(self, recheck: Recheck) -> None:
         """A store whose writers can race calls this after its inserts, until nothing more changes."""
@@ -215,8 +223,14 @@ class Store(Protocol):
     def write(self, tenant: str, work: Callable[[Transaction], T]) -> T:
         """Run `work` and return once its writes are on disk. If it raises, it writes nothing."""
 
-    def tenants(self) -> list[str]:
-        """Every tenant that has feedback, spans or notes, whether or not a key still names it."""
+    def make_room(self) -> int:
+        """Call before each write that deletes, so that it succeeds on a full disk. Gives the bytes of spans to take."""
+
+    def tenants(self, space: str | None = None) -> list[str]:
+        """Every tenant that has data, or with `space` a note there, whether or not a key still names it."""
+
+    def space(self) -> Storage:
+        """Call it now and then: the days left follow from the growth between calls."""
 
     def size_bytes(self) -> int:
         """The space that all tenants' data takes on disk."""

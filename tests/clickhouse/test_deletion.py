@@ -67,7 +67,7 @@ def test_a_failed_deletion_leaves_the_feedback_visible_until_it_is_retried(core,
     assert records(core, "t") == {}
     core.store.reconciler.tick(grace_s=0)
     with core.store.read("t") as reader:
-        assert (bool(reader.spans([TRACE])), unapplied(core.store.db)) == (delete is delete_feedback, [])
+        assert (bool(reader.existing_traces([TRACE])), unapplied(core.store.db)) == (delete is delete_feedback, [])
 
 
 def test_a_retried_deletion_spares_a_vote_cast_since(core):

@@ -1,6 +1,7 @@
 """The tables' TTLs. ClickHouse's clock cannot be moved, so rows are made older instead."""
 
 import re
+import time
 
 import pytest
 
@@ -50,7 +51,7 @@ def ttls(db):
     return {name: int(found[1]) // DAY_S for name, text in engines if (found := re.search(r"Second\((\d+)", text))}
 
 
-def test_old_feedback_goes_with_no_pruner_and_a_reader_far_behind_gets_all_that_is_left(core):
+def test_old_rows_go_and_a_reader_far_behind_gets_all_that_is_left(core):
     db = core.store.db
     rate(core, "old", "deleted", "changed")
     _, _, cursor = listing.changes(core, "t", (), 0, 10)
@@ -58,7 +59,7 @@ def test_old_feedback_goes_with_no_pruner_and_a_reader_far_behind_gets_all_that_
     make_older(db, 34)
     rate(core, "new")
     ingest.receive_logs(core, "t", wire.logs(wire.rating("changed", 2, {"feedback.action": "replace"})))
-    core.store.expire_after(30 * DAY_S, None, sooner=True)
+    core.store.expire_after(30 * DAY_S, None, pruned_at_s=int(time.time()))
     merge(db)
     rate(core, "deleted")  # a replay
     assert sorted(records(core, "t")) == ["changed", "new"]
@@ -71,13 +72,21 @@ def test_old_feedback_goes_with_no_pruner_and_a_reader_far_behind_gets_all_that_
     assert [(c.entry.id, bool(c.entry.sent)) for c in changes] == [("deleted", False), ("new", True), ("changed", True)]
 
 
+def test_a_jump_of_clickhouses_clock_takes_nothing_that_the_pruner_has_not_passed(core):
+    rate(core, "a")
+    make_older(core.store.db, 400)
+    core.store.expire_after(30 * DAY_S, None, pruned_at_s=int(time.time()) - 400 * DAY_S)
+    merge(core.store.db)
+    assert list(records(core, "t")) == ["a"]
+
+
 @pytest.mark.parametrize("then", [60 * DAY_S, None, 999 * 365 * DAY_S])
 def test_a_longer_age_or_none_replaces_a_shorter_one(core, then):
     db = core.store.db
     rate(core, "a")
     make_older(db, 29)
-    core.store.expire_after(30 * DAY_S, None, sooner=True)
-    core.store.expire_after(then, None, sooner=False)
+    core.store.expire_after(30 * DAY_S, None, pruned_at_s=int(time.time()))
+    core.store.expire_after(then, None, pruned_at_s=None)
     make_older(db, 9)
     merge(db)
     assert list(records(core, "t")) == ["a"]
@@ -87,7 +96,7 @@ def test_deletion_requests_outlive_feedback_and_traces_and_stay_if_either_does(c
     db = core.store.db
     deletes.delete_feedback(core, "t", DeleteRequest(["a"]))
     for days, traces_s, kept in (35, 3 * DAY_S, 1), (99, None, 1), (0, 3 * DAY_S, 0):
-        core.store.expire_after(30 * DAY_S, traces_s, sooner=True)
+        core.store.expire_after(30 * DAY_S, traces_s, pruned_at_s=int(time.time()))
         make_older(db, days)
         merge(db)
         assert db.value("SELECT count() FROM deletions") == kept

@@ -38,7 +38,7 @@ def contents(core, tenant):
     with core.store.read(tenant) as reader:
         return (
             [(change.seq, change.changed_ms, change.entry) for change in reader.changes(0, 100)],
-            (reader.spans([TRACE, GONE]), reader.arrivals("", 2**62, 100)),
+            (dict(reader.traces([TRACE, GONE])), reader.arrivals("", 2**62, 100)),
             (reader.traces_with("message", ["m"]), reader.traces_with("thread", ["chat"])),
             (reader.scan_notes("markers", "", 100), reader.scan_notes("any", "", 100)),
             records(core, tenant),

@@ -68,7 +68,7 @@ RACES = {
 
 def outcome(core, tenant):
     with core.store.read(tenant) as reader:
-        has_spans = bool(reader.spans([TRACE]))
+        has_spans = bool(reader.existing_traces([TRACE]))
     return has_spans, [replace(record, updated_at=None) for record in records(core, tenant).values()]
 
 

@@ -101,7 +101,7 @@ def test_a_person_is_found_however_the_span_spells_the_id(api, user, attributes)
 def test_an_erasure_cut_short_at_any_write_is_finished_later_and_then_keeps_no_id(core, monkeypatch):
     monkeypatch.setattr(erasure, "_TRACES_AT_ONCE", 1)
     write = core.store.write
-    for allowed in range(1, 6):
+    for allowed in range(2, 7):  # the first takes the lease, and the second records the request
         tenant, (traces, logs), writes = f"t{allowed}", history(), iter(range(allowed))
         ingest.receive_spans(core, tenant, traces[1])
         ingest.receive_logs(core, tenant, logs[1])
@@ -116,11 +116,12 @@ def test_an_erasure_cut_short_at_any_write_is_finished_later_and_then_keeps_no_i
             erasure.erase(core, tenant, EraseRequest(ADA), lambda *_: [])
         erasure.resume(core, tenant, lambda *_: [])
         with core.store.read(tenant) as reader:
-            assert list(reader.spans([RATED, UNRATED, OTHERS])) == [OTHERS]
+            assert reader.existing_traces([RATED, UNRATED, OTHERS]) == {OTHERS}
             assert [change.entry.id for change in reader.changes(0, 99) if change.entry.sent] == ["bobs"]
             assert reader.scan_notes(erasure.SPACE, "", 1) == {}
 
 
+@pytest.mark.slow
 def test_a_server_killed_half_way_finishes_unasked_and_leaves_no_byte_of_the_person(server):
     api = server.api()
     spans = [wire.span(wire.ROOT_SPAN, {"user.id": ADA}, f"{n:032x}") for n in range(1, 8000)]

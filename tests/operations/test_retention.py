@@ -2,6 +2,8 @@ import os
 import time
 from dataclasses import replace
 
+import pytest
+
 from otel_feedback.model.requests import DeleteRequest, DeleteTracesRequest, DeltaRequest, PageRequest
 from otel_feedback.model.times import from_ms, iso
 from otel_feedback.model.transfer import ImportRequest
@@ -33,7 +35,7 @@ def send(core, *records):
 
 def stored(core):
     with core.store.read("t") as reader:
-        return sorted(reader.spans(TRACES))
+        return sorted(reader.existing_traces(TRACES))
 
 
 def listed(core):
@@ -113,7 +115,7 @@ def test_forgetting_old_deletions_keeps_the_head_waits_for_exporters_and_lets_no
     assert head(core) == before
     if isinstance(core.store, EmbeddedStore):  # another store may put the purge off
         assert len(feed(core)) == 1
-    send(core, *records)  # with retention since turned off
+    send(later(core, 64), *records)  # with retention since turned off
     ingest.receive_spans(core, "t", spans)
     assert (listed(core), stored(core)) == ([], [])
 
@@ -150,6 +152,7 @@ def test_an_index_that_missed_forgotten_deletions_is_rebuilt(tmp_path):
     core.store.close()
 
 
+@pytest.mark.slow
 def test_under_steady_load_every_file_levels_off_and_space_returns_when_it_stops(tmp_path, monkeypatch):
     clock = [time.time_ns()]
     monkeypatch.setattr(time, "time_ns", lambda: clock[0])
@@ -192,7 +195,7 @@ def test_a_fresh_vote_that_was_on_its_way_when_the_old_one_expired_lands(core):
     send(core, old)
     aged = later(core, 31, feedback="30d")
     retention.prune(aged, "t")
-    send(core, old)
+    send(later(core, 31), old)
     assert listed(core) == []
     [gone] = listing.delta(core, "t", (), DeltaRequest(after="0")).deleted
     assert gone.deleted_at < iso(from_ms(time.time_ns() // 10**6 + 60_000))  # by the store's clock, not the cutoff

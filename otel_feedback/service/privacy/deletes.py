@@ -1,12 +1,16 @@
 """Deleting feedback and traces."""
 
+from functools import partial
+
 from otel_feedback.model.entry import Entry, deletion
 from otel_feedback.model.ids import normal_trace_id
 from otel_feedback.model.limits import MAX_ID_CHARS
 from otel_feedback.model.requests import DeleteRequest, DeleteTracesRequest, ScopedRequest
 from otel_feedback.service.core import Core
-from otel_feedback.service.write.apply import deleted, mark_stored_traces
+from otel_feedback.service.privacy.sweep import deletable_feedback, deletable_traces, last_start
+from otel_feedback.service.write.apply import mark_stored_traces, store_deletions
 from otel_feedback.service.write.linking import StoredTrace, stored_traces
+from otel_feedback.service.write.versions import deleted
 from otel_feedback.store.base import Transaction
 
 
@@ -15,29 +19,31 @@ def delete_feedback(core: Core, tenant: str, request: DeleteRequest) -> None:
     scope = _scope(request)
     ids = [key for key in dict.fromkeys(request.feedback_ids) if key.strip() and len(key) <= MAX_ID_CHARS]
 
-    def work(tx: Transaction) -> None:
-        stored, now = tx.get(ids), core.now_ns()
+    def work(batch: list[str], tx: Transaction) -> None:
+        stored, now = tx.get(batch), core.now_ns()
         changes = [deleted(entry, now) for entry in stored.values() if _entry_within(entry, scope)]
-        tx.put(changes if scope else changes + [deletion(key, now) for key in ids if key not in stored])
+        unknown = [] if scope else [deletion(key, now) for key in batch if key not in stored]
+        store_deletions(core, tx, changes + unknown)
 
-    core.store.write(tenant, work)
+    for batch in deletable_feedback(core, tenant, ids):
+        core.store.write(tenant, partial(work, batch))
 
 
 def delete_traces(core: Core, tenant: str, request: DeleteTracesRequest) -> None:
     """Delete spans and feedback. A scope is tested on each trace and on each record."""
     scope = _scope(request)
-    ids = set(map(normal_trace_id, request.trace_ids))
 
-    def work(tx: Transaction) -> None:
+    def work(ids: list[str], tx: Transaction) -> None:
         now, starts = core.now_ns(), {} if scope else dict.fromkeys(ids, 0)
         for key, trace in stored_traces(tx, core.conventions, ids):
             if _trace_within(trace, scope):
-                starts[key] = trace.spans[-1].start_unix_nano
-        on_spared = tx.feedback_on(trace_ids=ids - starts.keys())
+                starts[key] = last_start(trace)
+        on_spared = tx.feedback_on(trace_ids=set(ids) - starts.keys())
         feedback = {entry.id: entry for entry in [*on_spared, *mark_stored_traces(core, tx, starts, now)]}
         tx.put([deleted(entry, now) for entry in feedback.values() if _entry_within(entry, scope)])
 
-    core.store.write(tenant, work)
+    for batch in deletable_traces(core, tenant, set(map(normal_trace_id, request.trace_ids))):
+        core.store.write(tenant, partial(work, batch))
 
 
 def _scope(request: ScopedRequest) -> dict[str, str]:

@@ -7,8 +7,10 @@ that ingest goes on. Until the last one a note holds the request, from which it 
 import re
 import struct
 import threading
+import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
@@ -20,30 +22,34 @@ from otel_feedback.model.entry import Entry
 from otel_feedback.model.erasure import EraseRequest, Receipt
 from otel_feedback.model.filters import Equals, Filter
 from otel_feedback.model.times import NS_PER_MS, iso_ms
-from otel_feedback.otlp.spans import load_spans
+from otel_feedback.otlp.stored_span import load_spans
 from otel_feedback.service.core import Core
+from otel_feedback.service.leases import Lease
 from otel_feedback.service.privacy.markers import Markers
-from otel_feedback.service.privacy.sweep import matching
-from otel_feedback.service.write.apply import deleted, mark_stored_traces
+from otel_feedback.service.privacy.sweep import deletable_traces, last_start, matching
+from otel_feedback.service.summaries.people import candidates
+from otel_feedback.service.write.apply import mark_stored_traces
+from otel_feedback.service.write.versions import deleted
 from otel_feedback.store.base import Reader, Transaction
 
 Holders = Callable[[Core, str, Collection[str]], list[str]]
 """Names the destinations that may hold copies of a tenant's records with these ids."""
 
 SPACE = "erasures"
-_TRACES_AT_ONCE = 128
-_STEPS_BETWEEN_SAVES = 200
+_TRACES_AT_ONCE = 512
 _MOST_AT_ONCE = 4  # each holds a thread that votes also need
-_CLOCK_MARGIN_MS = 60_000  # between this server's clock and the store's
+_LEASE_S, _RENEW_S = 60.0, 5.0  # one step may wait for a mutation in ClickHouse
+_UNDER_WAY = "this erasure, or too many others, are still under way; ask again later"
 
-_running: set[tuple[str, str]] = set()
+_Name = tuple[str, str, str]  # the server, the tenant and the person's key
+_running: set[_Name] = set()
+_leases: dict[_Name, Lease] = {}  # kept after a failure, so that this server need not wait for its own
 _running_lock = threading.Lock()
 
 
 class _Progress(msgspec.Struct, frozen=True):
     request: EraseRequest
     at_ns: int
-    cursor: str = ""
     feedback: int = 0
     traces: int = 0
     destinations: frozenset[str] = frozenset()
@@ -57,82 +63,86 @@ def erase(core: Core, tenant: str, request: EraseRequest, holders: Holders) -> R
 
     def begin(tx: Transaction) -> _Progress:
         now = core.now_ns()
-        progress = replace(_load(tx, key) or _Progress(request, now), at_ns=now, cursor="")
+        progress = replace(_load(tx, key) or _Progress(request, now), at_ns=now)
         Markers(tx, core.store.secret).mark(tx, [subject], now)
         return _save(tx, key, progress)
 
-    with _turn(tenant, key):
-        done = _Erasure(core, tenant, key, core.store.write(tenant, begin), holders).finish()
+    with _turn(core, tenant, key) as lease:
+        if lease is None:
+            raise Unavailable(_UNDER_WAY)
+        done = _Erasure(core, tenant, key, lease, core.store.write(tenant, begin), holders).finish()
     erased_at = iso_ms(done.at_ns // NS_PER_MS)
     copies = sorted(done.destinations)
     return Receipt(request.user_id, request.organization_id, erased_at, done.feedback, done.traces, copies)
 
 
 def resume(core: Core, tenant: str, holders: Holders) -> None:
-    """Finish the erasures that were cut short."""
+    """Finish the erasures that were cut short, and that no other server is at."""
     with core.store.read(tenant) as reader:
         keys = reader.scan_notes(SPACE, "", 100)
     for key in keys:
-        if (tenant, key) not in _running:
-            with _turn(tenant, key):
-                with core.store.read(tenant) as reader:
-                    progress = _load(reader, key)
-                if progress:
-                    _Erasure(core, tenant, key, progress, holders).finish()
+        with _turn(core, tenant, key) as lease:
+            with core.store.read(tenant) as reader:
+                progress = _load(reader, key)
+            if lease and progress:
+                _Erasure(core, tenant, key, lease, progress, holders).finish()
+            elif lease:
+                core.store.write(tenant, lease.release)
 
 
 class _Erasure:
-    def __init__(self, core: Core, tenant: str, key: str, progress: _Progress, holders: Holders) -> None:
-        self._holders = holders
+    def __init__(self, core: Core, tenant: str, key: str, lease: Lease, progress: _Progress, holders: Holders) -> None:
         self._core, self._tenant, self._key, self._progress = core, tenant, key, progress
+        self._lease, self._renewed, self._holders = lease, time.monotonic(), holders
         self._user, self._organization = progress.request.user_id, progress.request.organization_id
         self._signs = _signs_of(self._user)
 
     def finish(self) -> _Progress:
+        def end(tx: Transaction) -> None:
+            self._lease.renew(tx)
+            tx.drop_notes(SPACE, [self._key])
+            self._lease.release(tx)
+
         within: Filter = () if self._organization is None else (Equals("organization_id", (self._organization,)),)
         for field in "feedback_user_id", "user_id":
             self._erase_feedback((Equals(field, (self._user,)), *within))
-        self._erase_traces()
-        self._core.store.write(self._tenant, lambda tx: tx.drop_notes(SPACE, [self._key]))
+        self._core.stopping.wait(self._core.store.settle_s)  # until the last to be acknowledged are among the arrivals
+        for trace_ids in candidates(self._core, self._tenant, self._user, _TRACES_AT_ONCE):
+            self._erase_traces(trace_ids)
+        self._core.store.write(self._tenant, end)
         return self._progress
 
     def _erase_feedback(self, conditions: Filter) -> None:
         for find in matching(self._core, self._tenant, conditions):
             self._commit(lambda tx: (find(tx), 0))  # noqa: B023
 
-    def _erase_traces(self) -> None:
-        """Spans are stored opaque, so every trace is looked at."""
-        self._core.stopping.wait(self._core.store.settle_s)  # until the last to be acknowledged are among the arrivals
-        before_ms, steps = self._progress.at_ns // NS_PER_MS + _CLOCK_MARGIN_MS, 0
-        while True:
-            self._core.check_running()
-            with self._core.store.read(self._tenant) as reader:
-                ids, cursor = reader.arrivals(self._progress.cursor, before_ms, _TRACES_AT_ONCE)
-                if not ids:
-                    return
-                stored = reader.spans(ids)
-            found = {key: start for key, data in stored.items() if (start := self._last_start(data)) is not None}
-            self._progress, steps = replace(self._progress, cursor=cursor), steps + 1
-            if found or steps % _STEPS_BETWEEN_SAVES == 0:
-                self._commit(lambda tx: (self._mark(tx, found), len(found)))  # noqa: B023
+    def _erase_traces(self, trace_ids: Collection[str]) -> None:
+        """Those of them that are the person's."""
+        with self._core.store.read(self._tenant) as reader:
+            starts = {key: at for key, data in reader.traces(trace_ids) if (at := self._last_start(data)) is not None}
+        for batch in deletable_traces(self._core, self._tenant, starts):
+            self._commit(partial(self._mark, {key: starts[key] for key in batch}))
+        if time.monotonic() - self._renewed > _RENEW_S:
+            self._commit(lambda tx: ((), 0))
 
     def _last_start(self, data: bytes) -> int | None:
         """When the trace's last span began, if it is the person's."""
+        self._core.check_running()
         if not any(sign in data for sign in self._signs):
             return None
-        spans = load_spans(data)
-        trace = Trace(spans, self._core.conventions)
-        if self._user in trace.values("user_id") and self._organization in {None, *trace.values("organization_id")}:
-            return max(span.start_unix_nano for span in spans)
+        trace = Trace(load_spans(data), self._core.conventions)
+        if any(user == self._user and self._organization in (None, within) for user, within in trace.people()):
+            return last_start(trace)
         return None
 
-    def _mark(self, tx: Transaction, starts: dict[str, int]) -> list[Entry]:
-        return mark_stored_traces(self._core, tx, starts, self._progress.at_ns)
+    def _mark(self, starts: dict[str, int], tx: Transaction) -> tuple[list[Entry], int]:
+        return mark_stored_traces(self._core, tx, starts, self._progress.at_ns), len(starts)
 
     def _commit(self, step: Callable[[Transaction], tuple[Sequence[Entry], int]]) -> None:
         """`step` gives the feedback to delete and the number of traces that it deleted."""
 
         def work(tx: Transaction) -> tuple[_Progress, list[str]]:
+            self._lease.renew(tx)
             entries, traces = step(tx)
             old, distinct = self._progress, {entry.id: entry for entry in entries}
             tx.put([deleted(entry, self._core.now_ns()) for entry in distinct.values()])
@@ -141,6 +151,7 @@ class _Erasure:
 
         # Asked before the deletion, which makes exporters forget, and after it, for a delivery that began meanwhile.
         self._progress = self._with_holders(*self._core.store.write(self._tenant, work))
+        self._renewed = time.monotonic()
 
     def _with_holders(self, progress: _Progress, ids: Collection[str]) -> _Progress:
         holders = self._holders(self._core, self._tenant, ids) if ids else []
@@ -170,13 +181,20 @@ def _save(tx: Transaction, key: str, progress: _Progress) -> _Progress:
 
 
 @contextmanager
-def _turn(tenant: str, key: str) -> Iterator[None]:
+def _turn(core: Core, tenant: str, key: str) -> Iterator[Lease | None]:
+    """Gives None while another thread or server has the erasure, whose receipt must count all of it."""
+    name = core.server_id, tenant, key
     with _running_lock:
-        if (tenant, key) in _running or sum(name == tenant for name, _ in _running) >= _MOST_AT_ONCE:
-            raise Unavailable("this erasure, or too many others, are still under way; ask again later")
-        _running.add((tenant, key))
+        if is_free := name not in _running and sum(other[:2] == name[:2] for other in _running) < _MOST_AT_ONCE:
+            _running.add(name)
+    if not is_free:
+        yield None
+        return
     try:
-        yield
+        lease = _leases.setdefault(name, Lease(core, tenant, f"erasure {key}", _LEASE_S))
+        core.store.make_room()
+        yield lease if lease.acquire() else None
+        del _leases[name]
     finally:
         with _running_lock:
-            _running.remove((tenant, key))
+            _running.remove(name)

@@ -1,29 +1,32 @@
 """Pruning what has outlived the configured ages."""
 
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from itertools import takewhile
 
 from otel_feedback.model.entry import Entry
-from otel_feedback.model.filters import During
+from otel_feedback.model.filters import During, Equals, Not
 from otel_feedback.model.limits import MAX_VERSION_LEAD_NS
-from otel_feedback.model.span_attributes import attribute_text
 from otel_feedback.model.times import NS_PER_MS
-from otel_feedback.otlp.spans import StoredSpan, load_spans
 from otel_feedback.service.core import Core
 from otel_feedback.service.privacy.markers import Markers
-from otel_feedback.service.privacy.sweep import RECORDS_AT_ONCE, matching
-from otel_feedback.service.write.apply import deleted
-from otel_feedback.store.base import Change, Reader, Transaction
+from otel_feedback.service.privacy.sweep import RECORDS_AT_ONCE, deletable_traces, matching
+from otel_feedback.service.summaries import follower, summary
+from otel_feedback.service.summaries.summary import Summary
+from otel_feedback.service.write.versions import deleted
+from otel_feedback.store import sql
+from otel_feedback.store.base import Change, Dimension, Reader, Table, Transaction
 
 _SPACE = "retention"
 _TRACES_AT_ONCE = 256
+_SKEW_MS = 600_000
 _REVISITS_A_PASS = 40
 _THREADS_REMEMBERED = 100_000
 
 
-def prune(core: Core, tenant: str, exported: int | None = None) -> None:
+def prune(core: Core, tenant: str, exported: int | None = None, now_ns: int | None = None) -> None:
     """One pass. `exported` is the place in the feed that all exporters have passed; later deletions stay."""
-    now = core.now_ns()
+    now = core.now_ns() if now_ns is None else now_ns
     if age := core.retention.feedback_ns:
         _expire_by_timestamp(core, tenant, max(now - age, 0))
         _expire_unchanged(core, tenant, now - age)
@@ -46,7 +49,7 @@ def _expire_unchanged(core: Core, tenant: str, cutoff_ns: int) -> None:
     """Records dated in the future are not kept longer for it."""
 
     def next_old(reader: Reader, after: int) -> list[Change]:
-        return list(takewhile(lambda c: c.changed_ms < cutoff_ns // NS_PER_MS, reader.changes(after, RECORDS_AT_ONCE)))
+        return _aged(core, reader.changes, after, lambda change: change.changed_ms < cutoff_ns // NS_PER_MS)
 
     def expire(tx: Transaction, old: list[Change]) -> None:
         live = [change.entry for change in old if change.entry.sent]
@@ -65,13 +68,27 @@ def _forget_deletions(core: Core, tenant: str, cutoff_ns: int, margin_ns: int, e
         def is_spent(c: Change) -> bool:
             return c.seq <= last and c.changed_ms < cutoff_ns // NS_PER_MS and c.entry.version < cutoff_ns - margin_ns
 
-        return list(takewhile(is_spent, reader.deletions(after, RECORDS_AT_ONCE)))
+        return _aged(core, reader.deletions, after, is_spent)
 
     def forget(tx: Transaction, spent: list[Change]) -> None:
         Markers(tx, core.store.secret).raise_floor(tx, cutoff_ns)
-        tx.purge(spent)
+        tx.purge([change for change in spent if change.entry.version < cutoff_ns - margin_ns])
 
     _follow_feed(core, tenant, "forgotten", next_spent, forget)
+
+
+def _aged(
+    core: Core, read: Callable[[int, int], Sequence[Change]], after: int, is_old: Callable[[Change], bool]
+) -> list[Change]:
+    """The next changes that are old. One made while the clock was ahead is as old as the first to follow it."""
+    future_ms = core.now_ns() // NS_PER_MS + _SKEW_MS
+    changes = following = read(after, RECORDS_AT_ONCE)
+    if changes and changes[0].changed_ms > future_ms:
+        while following and all(change.changed_ms > future_ms for change in following):
+            following = read(following[-1].seq, RECORDS_AT_ONCE)
+        if next((is_old(change) for change in following if change.changed_ms <= future_ms), False):
+            return list(takewhile(lambda change: change.changed_ms > future_ms, changes))
+    return list(takewhile(is_old, changes))
 
 
 def _follow_feed(
@@ -96,6 +113,7 @@ def _follow_feed(
         with core.store.read(tenant) as reader:
             if not pending(reader):
                 return
+        core.store.make_room()
         core.store.write(tenant, step)
 
 
@@ -108,11 +126,16 @@ class _TracePruner:
 
     def __init__(self, core: Core, tenant: str, cutoff_ms: int) -> None:
         self._core, self._tenant, self._cutoff_ms = core, tenant, cutoff_ms
-        self._last_rated: dict[str, int] = {}  # by thread, the start of its latest rated turn, or -1
-        self._doomed: dict[str, set[str]] = {}  # traces to delete, with their message ids
+        self._last_rated: dict[
+            str, int
+        ] = {}  # by thread, the start of its latest rated turn or a vote on all of it, or -1
+        self._doomed: dict[str, Sequence[str]] = {}  # traces to delete, with their message ids
 
     def run(self) -> None:
+        self._core.store.make_room()
+        follower.catch_up(self._core, self._tenant, self._cutoff_ms)
         with self._core.store.read(self._tenant) as reader:
+            self._counted = follower.read_position(self._core, reader)
             saved = reader.notes(_SPACE, ["aged", "spared"])
         aged, spared = (saved.get(name, b"").decode() for name in ("aged", "spared"))
         while cursor := self._step(aged):
@@ -131,55 +154,65 @@ class _TracePruner:
         self._core.check_running()
         with self._core.store.read(self._tenant) as reader:
             ids, cursor = reader.arrivals(after, self._cutoff_ms, _TRACES_AT_ONCE)
-            if not ids:
+            if not ids or not self._counted.covers(cursor):  # a trace's answers are counted before it goes
                 return ""
-            unrated = set(ids) - _rated(reader, ids)
-            traces = {key: load_spans(data) for key, data in reader.spans(unrated).items()}
-            self._doomed |= self._unneeded(reader, traces)
+            unrated = set(ids) - self._rated(reader, ids) - self._counted.growing.keys()
+            traces, sizes = summary.load_summaries(reader, unrated), reader.trace_sizes(unrated)
+            traces |= summary.summarize(self._core, reader, summary.outdated(self._core, traces, sizes))
+        self._doomed |= self._unneeded(traces)
         if len(self._doomed) + _TRACES_AT_ONCE > self._core.store.traces_a_deletion:
             self._delete_doomed()
         return cursor
 
     def _delete_doomed(self) -> None:
-        doomed, self._doomed = self._doomed, {}
-        if doomed:  # feedback may have come meanwhile, so the transaction looks again
-            self._core.store.write(self._tenant, lambda tx: tx.delete_spans(doomed.keys() - _claimed(tx, doomed)))
+        def delete(messages: dict[str, Sequence[str]], tx: Transaction) -> None:
+            tx.delete_spans(messages.keys() - self._claimed(tx, messages))  # feedback may have come meanwhile
 
-    def _unneeded(self, reader: Reader, traces: dict[str, list[StoredSpan]]) -> dict[str, set[str]]:
-        """Those that no rated turn of their thread follows and no feedback claims, with their message ids."""
-        conventions = self._core.conventions
-        threads = {key: _texts(spans, conventions.thread_keys) for key, spans in traces.items()}
-        self._look_up(reader, set().union(*threads.values()))
+        doomed, self._doomed = self._doomed, {}
+        for batch in deletable_traces(self._core, self._tenant, doomed):
+            self._core.store.write(self._tenant, partial(delete, {key: doomed[key] for key in batch}))
+
+    def _unneeded(self, traces: dict[str, Summary]) -> dict[str, Sequence[str]]:
+        """Those that no feedback claims or follows in their thread, with their message ids."""
+        self._look_up({thread for trace in traces.values() for thread in trace.thread_ids})
         messages = {
-            key: _texts(spans, conventions.message_keys)
-            for key, spans in traces.items()
-            if all(self._last_rated[thread] < min(s.start_unix_nano for s in spans) for thread in threads[key])
+            key: trace.message_ids
+            for key, trace in traces.items()
+            if all(self._last_rated[thread] < trace.start_ns for thread in trace.thread_ids)
         }
-        claimed = _claimed(reader, messages)
+        with self._core.store.read(self._tenant) as reader:
+            claimed = self._claimed(reader, messages)
         return {key: ids for key, ids in messages.items() if key not in claimed}
 
-    def _look_up(self, reader: Reader, threads: set[str]) -> None:
+    def _look_up(self, threads: set[str]) -> None:
         if len(self._last_rated) > _THREADS_REMEMBERED:
             self._last_rated.clear()
         if unknown := threads - self._last_rated.keys():
-            turns = reader.traces_with("thread", unknown)
-            rated = _rated(reader, {key for traces in turns.values() for key in traces})
+            as_a_whole = self._core.store.query(self._tenant, partial(self._rated_as_a_whole, unknown))
+            with self._core.store.read(self._tenant) as reader:
+                turns = reader.traces_with("thread", unknown)
+                rated = self._rated(reader, {key for traces in turns.values() for key in traces})
             for thread in unknown:
                 starts = (start for key, start in turns.get(thread, {}).items() if key in rated)
-                self._last_rated[thread] = max(starts, default=-1)
+                self._last_rated[thread] = max([as_a_whole.get(thread, -1), *starts])
 
+    def _rated_as_a_whole(self, threads: set[str], table: Table) -> dict[str | None, int]:
+        """When people last gave feedback on each thread or session, naming no answer in it."""
+        by_people = Not(Equals("feedback_source", tuple(self._core.evaluators)))
+        unaimed = (Equals("trace_id", (None,)), Equals("message_id", (None,)), by_people)
+        latest: dict[str | None, int] = {}
+        for field in "thread_id", "session_id":
+            conditions = (Equals(field, tuple(threads)), *unaimed)
+            for group in sql.grouped(table, conditions, ["max(ts)"], dimensions=[Dimension(field)], limit=len(threads)):
+                [thread], [last_ms] = group.labels, group.figures
+                latest[thread] = max((last_ms + 1) * NS_PER_MS, latest.get(thread, 0))
+        return latest
 
-def _rated(reader: Reader, trace_ids: Collection[str]) -> set[str | None]:
-    return {entry.trace_id for entry in reader.feedback_on(trace_ids=trace_ids)}
+    def _rated(self, reader: Reader, trace_ids: Collection[str]) -> set[str | None]:
+        return {entry.trace_id for entry in summary.peoples_feedback(self._core, reader, trace_ids)}
 
-
-def _claimed(reader: Reader, messages: dict[str, set[str]]) -> set[str]:
-    """The traces that feedback is on, or may be on: its message id can be in two."""
-    found = reader.feedback_on(trace_ids=messages, message_ids=set().union(*messages.values()))
-    rated, unlinked = {e.trace_id for e in found}, {e.message_id for e in found if e.trace_id is None}
-    return {key for key, ids in messages.items() if key in rated or not ids.isdisjoint(unlinked)}
-
-
-def _texts(spans: list[StoredSpan], keys: Collection[str]) -> set[str]:
-    values = ((key, span.attributes[key]) for span in spans for key in keys if key in span.attributes)
-    return {text for key, value in values if (text := attribute_text(key, value))}
+    def _claimed(self, reader: Reader, messages: dict[str, Sequence[str]]) -> set[str]:
+        """The traces that people's feedback is on, or may be on: its message id can be in two."""
+        found = summary.peoples_feedback(self._core, reader, messages, set().union(*messages.values()))
+        rated, unlinked = {e.trace_id for e in found}, {e.message_id for e in found if e.trace_id is None}
+        return {key for key, ids in messages.items() if key in rated or not unlinked.isdisjoint(ids)}

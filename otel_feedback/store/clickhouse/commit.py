@@ -9,7 +9,6 @@ from contextlib import suppress
 
 from otel_feedback.errors import Unavailable
 from otel_feedback.model.limits import MIB
-from otel_feedback.model.spans import TraceChunk
 from otel_feedback.store.base import MARKERS, Recheck
 from otel_feedback.store.batches import in_batches
 from otel_feedback.store.clickhouse import deletions, rows
@@ -17,6 +16,7 @@ from otel_feedback.store.clickhouse.database import NEVER, STAMP_SHIFT
 from otel_feedback.store.clickhouse.history import History
 from otel_feedback.store.clickhouse.rows import Publication
 from otel_feedback.store.clickhouse.transaction import BufferedTransaction
+from otel_feedback.store.summaries import drop_summaries
 
 _ROUNDS = 25
 _PUBLISH_BYTES = 4 * MIB  # so that one batch fits in the settle window
@@ -58,21 +58,23 @@ def _converge(tx: BufferedTransaction, recheck: Recheck, chunks_through: int = N
 def _round(tx: BufferedTransaction, recheck: Recheck, chunks_through: int) -> BufferedTransaction:
     """Store what the transaction holds. Gives another, with what is then left to do."""
     rows.save_notes(tx, {MARKERS: tx.markers})
-    removed = rows.find_chunks(tx, tx.doomed_traces, chunks_through, with_data=bool(tx.markers))
+    removed = rows.find_chunks(tx, tx.doomed_traces, chunks_through)
+    # What arrived since the transaction looked may have come too early to see its markers.
+    unseen = rows.read_chunks(tx, [row for row in removed if row.chunk not in tx.seen_chunks]) if tx.markers else []
     rows.remove_chunks(tx, removed)
     rows.add_chunks(tx, tx.new_chunks)
     due, after = tx.unfinished(), _following(tx)
+    if tx.doomed_traces:  # after the spans, since the follower looks for those after it has written
+        drop_summaries(after, tx.doomed_traces - after.existing_traces(tx.doomed_traces))
     published: list[Publication] = []
     for batch in in_batches(due, lambda history: len(history.current.body) + _ROW_BYTES, _PUBLISH_BYTES):
         rows.save_states(tx, batch)
         published += _publish(after, batch)
 
-    chunks = list(tx.new_chunks)
-    if tx.markers:  # what arrived since the transaction looked may have come too early to see them
+    chunks = [*tx.new_chunks, *unseen]
+    if tx.markers:  # likewise
         after.feedback_on(trace_ids=tx.watched_traces, message_ids=tx.watched_messages)
-        unseen = (row for row in removed if row.chunk not in tx.seen_chunks)
-        chunks += (TraceChunk(row.trace_id, row.data, 0, row.start_ns, tuple(row.message_ids)) for row in unseen)
-    entries = [h.current.entry for key, h in after.known.items() if h.current.entry.sent and _is_new(tx, key, h)]
+    entries = [history.current.entry for key, history in after.known.items() if _is_new(tx, key, history)]
     if entries or chunks:
         recheck(after, entries, chunks)
 

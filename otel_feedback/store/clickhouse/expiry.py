@@ -1,6 +1,7 @@
-"""Retention as the tables' TTLs, which ClickHouse applies whether or not a server is running.
+"""Retention as the tables' TTLs, which remove the rows of what the pruner has expired.
 
-They follow a day or two behind the pruner, which tells pollers of each expiry.
+They follow a day or two behind it. Each also names the day that the pruner has reached, and takes nothing that falls
+due later, so a jump of ClickHouse's own clock removes nothing.
 """
 
 import math
@@ -13,7 +14,7 @@ _DAY_S = 86_400
 _LONGEST_S = 50 * 365 * _DAY_S  # a DateTime wraps round in 2106
 
 
-def set_ttls(db: Database, feedback_s: int | None, traces_s: int | None, sooner: bool) -> None:
+def set_ttls(db: Database, feedback_s: int | None, traces_s: int | None, pruned_at_s: int | None) -> None:
     """Change only those that differ, since ClickHouse then goes over the whole table."""
     everything_s = feedback_s and traces_s and feedback_s + traces_s  # a rated trace can live for both
     # Each has a condition: without one, ClickHouse drops whole parts by what an earlier TTL said of them.
@@ -29,6 +30,13 @@ def set_ttls(db: Database, feedback_s: int | None, traces_s: int | None, sooner:
         alter = f"ALTER TABLE `{db.address.database}`.{table} {on_cluster(db.address)}"
         old_s = int(found[1]) if (found := re.search(r"toIntervalSecond\((\d+)", engines[table])) else math.inf
         new_s = age_s + margin_days * _DAY_S if age_s and age_s < _LONGEST_S else math.inf
-        if new_s > old_s or (sooner and new_s < old_s):
-            ttl = f"{since} + toIntervalSecond({new_s}) WHERE {condition} SETTINGS alter_sync = 0"
-            db.run(f"{alter} REMOVE TTL" if new_s == math.inf else f"{alter} MODIFY TTL {ttl}")
+        old_end_s = int(found[1]) if (found := re.search(r"< toDateTime\((\d+)", engines[table])) else 0
+        end_s = max(old_end_s, (pruned_at_s // _DAY_S + 1) * _DAY_S) if pruned_at_s else old_end_s
+        if new_s == math.inf:
+            if old_s != math.inf:
+                db.run(f"{alter} REMOVE TTL")
+        elif new_s > old_s or (pruned_at_s and (new_s, end_s) != (old_s, old_end_s)):
+            due = f"{since} + toIntervalSecond({new_s})"
+            db.run(
+                f"{alter} MODIFY TTL {due} WHERE {condition} AND {due} < toDateTime({end_s}) SETTINGS alter_sync = 0"
+            )

@@ -71,6 +71,10 @@ class ClickHouseReader:
         queries = (f"{select} WHERE {MINE} AND {condition} AND key IN {part}" for part in in_lists(keys))
         return [row for sql in queries for row in self.select(sql)]
 
+    def existing_traces(self, trace_ids: Collection[str]) -> set[str]:
+        found = self.by_keys("SELECT DISTINCT trace_id FROM spans", self.keys.trace.many(trace_ids), "kind = 'chunk'")
+        return {trace_id for (trace_id,) in found if trace_id in trace_ids}
+
     def trace_sizes(self, trace_ids: Collection[str]) -> dict[str, int]:
         sizes: Counter[str] = Counter()
         keys = self.keys.trace.many(trace_ids)

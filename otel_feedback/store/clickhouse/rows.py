@@ -103,11 +103,20 @@ def save_chunks(reader: ClickHouseReader, chunks: Iterable[ChunkRow]) -> None:
     reader.db.insert("spans", schema.SPANS, rows)
 
 
-def find_chunks(reader: ClickHouseReader, trace_ids: Collection[str], through: int, with_data: bool) -> list[ChunkRow]:
-    columns = *ChunkRow._fields[:-1], "data" if with_data else "''"
-    select, keys = f"SELECT {', '.join(columns)} FROM spans", reader.keys.trace.many(trace_ids)
+def find_chunks(reader: ClickHouseReader, trace_ids: Collection[str], through: int) -> list[ChunkRow]:
+    """Without their data."""
+    select, keys = f"SELECT {', '.join(ChunkRow._fields[:-1])}, '' FROM spans", reader.keys.trace.many(trace_ids)
     rows = map(ChunkRow._make, reader.by_keys(select, keys, f"kind = 'chunk' AND chunk <= {through}"))
     return [row for row in rows if row.trace_id in trace_ids]
+
+
+def read_chunks(reader: ClickHouseReader, rows: Sequence[ChunkRow]) -> list[TraceChunk]:
+    data: dict[int, bytes] = {}
+    for batch in in_batches(rows, lambda _: 1, _CHUNKS_A_MUTATION):
+        keys, numbers = reader.keys.trace.many(row.trace_id for row in batch), listed(row.chunk for row in batch)
+        data.update(reader.by_keys("SELECT chunk, data FROM spans", keys, f"kind = 'chunk' AND chunk IN {numbers}"))
+    found = (row for row in rows if row.chunk in data)
+    return [TraceChunk(row.trace_id, data[row.chunk], 0, row.start_ns, tuple(row.message_ids)) for row in found]
 
 
 def remove_chunks(reader: ClickHouseReader, chunks: Sequence[ChunkRow]) -> None:

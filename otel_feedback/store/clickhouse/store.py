@@ -7,13 +7,15 @@ from typing import TypeVar
 
 from otel_feedback.concurrency import GroupCommit, run_periodically
 from otel_feedback.errors import ConfigError, Unavailable
+from otel_feedback.model.limits import MIB
 from otel_feedback.model.spans import TraceChunk
+from otel_feedback.model.storage import Storage
 from otel_feedback.store import restores
 from otel_feedback.store.base import OWN_TENANT, RESTORED, Recheck, Table, Transaction
 from otel_feedback.store.clickhouse import rows, schema
 from otel_feedback.store.clickhouse.address import Address
 from otel_feedback.store.clickhouse.commit import commit
-from otel_feedback.store.clickhouse.database import Database
+from otel_feedback.store.clickhouse.database import Database, Parameters, Refused
 from otel_feedback.store.clickhouse.expiry import set_ttls
 from otel_feedback.store.clickhouse.migration_progress import is_unfinished
 from otel_feedback.store.clickhouse.ranges import Bounds
@@ -21,10 +23,12 @@ from otel_feedback.store.clickhouse.reader import ClickHouseReader
 from otel_feedback.store.clickhouse.reconciler import PERIOD_S, Reconciler
 from otel_feedback.store.clickhouse.table import ClickHouseTable, Outdated
 from otel_feedback.store.clickhouse.transaction import BufferedTransaction
+from otel_feedback.store.forecast import Forecast
 
 T = TypeVar("T")
 
 _QUERY_ATTEMPTS = 3
+_DELETION_BYTES = 1024 * MIB  # each step is a mutation, and reads its traces a few at a time
 
 
 class ClickHouseStore:
@@ -43,6 +47,7 @@ class ClickHouseStore:
         self._commits = GroupCommit(self._commit_together, address.options.batch_ms / 1000)
         self.reconciler = Reconciler(self.db, self._begin, lambda *step: self._recheck(*step))
         self._bounds: dict[str, Bounds] = {}
+        self._forecast = Forecast()
         self._closing = threading.Event()
         period_s = min(PERIOD_S, address.options.purge_s)
         self._thread = run_periodically("reconciling", self.reconciler.tick, period_s, self._closing)
@@ -76,12 +81,29 @@ class ClickHouseStore:
             self._commits.join(tx, tenant)
         return result
 
-    def expire_after(self, feedback_s: int | None, traces_s: int | None, *, sooner: bool) -> None:
-        set_ttls(self.db, feedback_s, traces_s, sooner)
+    def expire_after(self, feedback_s: int | None, traces_s: int | None, *, pruned_at_s: int | None) -> None:
+        set_ttls(self.db, feedback_s, traces_s, pruned_at_s)
 
-    def tenants(self) -> list[str]:
-        each = " UNION ALL ".join(f"SELECT DISTINCT tenant FROM {table}" for table in ("changes", "spans", "notes"))
-        return sorted({tenant for (tenant,) in self.db.rows(each)} - {OWN_TENANT})
+    def make_room(self) -> int:
+        return _DELETION_BYTES
+
+    def tenants(self, space: str | None = None) -> list[str]:
+        bound = Parameters()
+        if space is None:
+            sql = " UNION ALL ".join(f"SELECT DISTINCT tenant FROM {table}" for table in ("changes", "spans", "notes"))
+        else:
+            sql = f"SELECT DISTINCT tenant FROM notes FINAL WHERE space = {bound.text(space)} AND NOT dropped"
+        return sorted({tenant for (tenant,) in self.db.rows(sql, bound)} - {OWN_TENANT})
+
+    def space(self) -> Storage:
+        disks = f"FROM system.disks WHERE NOT is_remote AND name IN (SELECT disk_name {schema.OWN_PARTS})"
+        try:
+            free: int | None = self.db.value(f"SELECT sumOrNull(unreserved_space) {disks}")
+        except Refused as error:
+            if error.name != "ACCESS_DENIED":
+                raise
+            free = None
+        return Storage() if free is None else Storage(free, self._forecast.days_left(self.size_bytes(), free))
 
     def size_bytes(self) -> int:
         return int(self.db.value(f"SELECT sum(bytes_on_disk) {schema.OWN_PARTS}"))

@@ -72,6 +72,10 @@ class BufferedTransaction(ClickHouseReader):
         self.load(self.owners_with_alias(ids))
         return with_alias(self.known.values(), ids)
 
+    def existing_traces(self, trace_ids: Collection[str]) -> set[str]:
+        added = {chunk.trace_id for chunk in self.new_chunks}.intersection(trace_ids)
+        return super().existing_traces(trace_ids) - self.doomed_traces | added
+
     def trace_sizes(self, trace_ids: Collection[str]) -> dict[str, int]:
         sizes, wanted = super().trace_sizes([key for key in trace_ids if key not in self.doomed_traces]), set(trace_ids)
         for chunk in self.new_chunks:

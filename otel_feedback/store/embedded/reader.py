@@ -13,6 +13,7 @@ from otel_feedback.model.entry import Entry
 from otel_feedback.model.limits import MIB
 from otel_feedback.store.base import OWN_TENANT, Change, arrival_place
 from otel_feedback.store.batches import READ_BYTES, in_batches
+from otel_feedback.store.embedded.clock import ArrivalClock
 from otel_feedback.store.embedded.lookup import matching
 from otel_feedback.store.embedded.statements import EACH, as_list, one_row
 from otel_feedback.store.keys import hashers_for
@@ -45,7 +46,8 @@ _decode_rows = msgspec.json.Decoder(list[Row]).decode
 
 
 class SqliteReader:
-    def __init__(self, db: apsw.Connection, secret: bytes, tenant: str) -> None:
+    def __init__(self, db: apsw.Connection, secret: bytes, tenant: str, clock: ArrivalClock | None = None) -> None:
+        self._clock = clock
         self.db, self.tenant, self.keys = db, tenant, hashers_for(secret, tenant)
 
     def head(self) -> int:
@@ -87,6 +89,9 @@ class SqliteReader:
         found = "instr(folded, ?1) OR (?2 AND instr(folded_value, ?1))"
         sql = f"SELECT json_group_array(slot) FROM comments WHERE ({found}) AND tenant = ?3"
         return str(one_row(self.db, sql, folded.encode(), in_values, self.tenant)[0])
+
+    def existing_traces(self, trace_ids: Collection[str]) -> set[str]:
+        return set(self.trace_sizes(trace_ids))
 
     def trace_sizes(self, trace_ids: Collection[str]) -> dict[str, int]:
         sizes = f"SELECT trace, sum(length(data)) AS size FROM {CHUNKS_BY_KEY} GROUP BY trace"
@@ -130,7 +135,7 @@ class SqliteReader:
             "FROM chunks WHERE tenant = ? AND (arrived_ms, slot) > (?, ?) AND arrived_ms < ? "
             "ORDER BY arrived_ms, slot LIMIT ?)"
         )
-        place = arrival_place(after)
+        place, before_ms = arrival_place(after), self._clock.stamp_at(before_ms) if self._clock else before_ms
         rows = sorted(msgspec.json.decode(one_row(self.db, sql, self.tenant, *place, before_ms, limit)[0]))
         return list(dict.fromkeys(row[2] for row in rows)), f"{rows[-1][0]} {rows[-1][1]}" if rows else after
 

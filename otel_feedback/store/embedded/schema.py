@@ -67,7 +67,6 @@ def open_for_writing(path: Path) -> apsw.Connection:
     db.pragma("synchronous", "full")
     db.pragma("fullfsync", True)
     db.pragma("secure_delete", True)
-    db.pragma("wal_autocheckpoint", 4000)
     db.pragma("journal_size_limit", 64 * MIB)  # a long read lets the log grow; this cuts it back
     if is_new:
         with db:

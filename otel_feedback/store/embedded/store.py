@@ -13,13 +13,16 @@ import apsw
 from otel_feedback.concurrency import run_periodically
 from otel_feedback.errors import ConfigError
 from otel_feedback.model.spans import TraceChunk
-from otel_feedback.store.base import Table
-from otel_feedback.store.embedded import backup, schema, space
+from otel_feedback.model.storage import Storage
+from otel_feedback.store.base import OWN_TENANT, Table
+from otel_feedback.store.embedded import backup, schema
 from otel_feedback.store.embedded.reader import SqliteReader, tenants_in
+from otel_feedback.store.embedded.space import data_bytes
 from otel_feedback.store.embedded.transaction import SqliteTransaction, WriteState, compress_chunks
 from otel_feedback.store.embedded.upgrade import upgrade
 from otel_feedback.store.embedded.upkeep import Upkeep, empty_log
 from otel_feedback.store.embedded.writer import Writer, as_unavailable
+from otel_feedback.store.forecast import Forecast
 
 if TYPE_CHECKING:
     from otel_feedback.store.embedded.index.indexer import Indexer
@@ -59,15 +62,16 @@ class EmbeddedStore:
         self._indexer_lock = threading.Lock()
         self._closing = threading.Event()
         self._flushed = 0.0
+        self._upkeep, self._forecast = Upkeep(self._writer), Forecast()
         self._threads = [
-            run_periodically("store upkeep", Upkeep(self._writer).tick, _TICK_S, self._closing),
+            run_periodically("store upkeep", self._upkeep.tick, _TICK_S, self._closing),
             run_periodically("indexing", self._keep_indexed, _TICK_S, self._closing),
         ]
 
     def recheck_with(self, recheck: object) -> None:
         """With one writer there is nothing to check again."""
 
-    def expire_after(self, feedback_s: int | None, traces_s: int | None, *, sooner: bool) -> None:
+    def expire_after(self, feedback_s: int | None, traces_s: int | None, *, pruned_at_s: int | None) -> None:
         """The pruner does it all."""
 
     def prepare(self, chunks: Sequence[TraceChunk]) -> None:
@@ -83,7 +87,7 @@ class EmbeddedStore:
                 db = schema.connect(self._path, cache_mib=2)
             try:
                 with db:
-                    yield SqliteReader(db, self.secret, tenant)
+                    yield SqliteReader(db, self.secret, tenant, self._writer.state.clock)
             finally:
                 self._idle.append(db)
 
@@ -95,9 +99,22 @@ class EmbeddedStore:
         self._unindexed.add(tenant)
         return result
 
-    def tenants(self) -> list[str]:
-        with self.read("") as reader:
-            return sorted(tenants_in(reader.db))
+    def make_room(self) -> int:
+        with as_unavailable():
+            return self._upkeep.make_room()
+
+    def tenants(self, space: str | None = None) -> list[str]:
+        with self.read(OWN_TENANT) as own:
+            if space is None:
+                return sorted(tenants_in(own.db))
+            readers = (SqliteReader(own.db, self.secret, tenant) for tenant in sorted(tenants_in(own.db, ["notes"])))
+            return [reader.tenant for reader in readers if reader.scan_notes(space, "", 1)]
+
+    def space(self) -> Storage:
+        disk = self._writer.state.disk
+        with self.read(OWN_TENANT) as own:
+            room = disk.room_for_spans(own.db)
+            return Storage(disk.free_bytes(), self._forecast.days_left(data_bytes(own.db), room), room < 0)
 
     def size_bytes(self) -> int:
         size = 0
@@ -109,7 +126,7 @@ class EmbeddedStore:
     def check(self) -> None:
         with self.read("") as reader:
             reader.head()
-            space.check_room_for_feedback(self.folder)
+            self._writer.state.disk.check_room_for_feedback(reader.db)
         if self._writer.failing:  # a server that is not ready gets no writes that could show its recovery
             probe = "INSERT OR REPLACE INTO meta VALUES ('probe', randomblob(65536))"
             self._writer.write("", lambda tx: tx.db.execute(probe))

@@ -15,12 +15,14 @@ from otel_feedback.model.spans import TraceChunk
 from otel_feedback.model.times import NS_PER_MS
 from otel_feedback.store import restores
 from otel_feedback.store.base import OWN_TENANT, Change
+from otel_feedback.store.embedded.clock import ArrivalClock
 from otel_feedback.store.embedded.index.recent import RecentChanges
 from otel_feedback.store.embedded.lookup import LookupWriter, pack_keys, unpack_keys
 from otel_feedback.store.embedded.reader import CHUNKS_BY_KEY, OWN_NOTES, PURGED, Row, SqliteReader
-from otel_feedback.store.embedded.space import check_room_for_spans
+from otel_feedback.store.embedded.space import Disk
 from otel_feedback.store.embedded.statements import EACH, as_list, end_to_end, insert_many, one_row
 from otel_feedback.store.embedded.upgrade import backups_in
+from otel_feedback.store.summaries import drop_summaries
 
 _encode = msgspec.json.Encoder().encode
 _LATEST_NS = 2**63 - 1
@@ -39,7 +41,9 @@ class WriteState:
     """What the writing connection keeps from one transaction to the next."""
 
     def __init__(self, db: apsw.Connection, folder: Path) -> None:
-        self.db, self.folder = db, folder
+        self.db, self.disk, self.clock = db, Disk(folder), ArrivalClock(db)
+        db.pragma("wal_autocheckpoint", self.disk.log_bytes // db.pragma("page_size"))
+        self.last_chunk = 0  # a deleted chunk's slot is not used again while a cursor may stand on its stamp
         self.secret: bytes = db.execute("SELECT value FROM meta WHERE name = 'secret'").get
         self.least_seq = restores.last_jump(SqliteReader(db, self.secret, OWN_TENANT))
         self.entry_keys = LookupWriter(db, "entry_keys")
@@ -57,7 +61,7 @@ class WriteState:
 
 class SqliteTransaction(SqliteReader):
     def __init__(self, state: WriteState, tenant: str) -> None:
-        super().__init__(state.db, state.secret, tenant)
+        super().__init__(state.db, state.secret, tenant, state.clock)
         self._state = state
         self._seen: dict[str, Row] = {}
         self._asked: set[str] = set()  # ids that `get` has looked for
@@ -87,6 +91,8 @@ class SqliteTransaction(SqliteReader):
         olds = list(map(seen.get, latest))
         slots = [old.slot if old else next(new_slots) for old in olds]
         seqs, bodies = range(seq + 1, seq + 1 + len(entries)), list(map(_encode, entries))
+        if self._state.disk.is_low and any(entry.sent for entry in entries):
+            self._state.disk.check_room_for_feedback(self.db, sum(map(len, bodies)))
         rows = list(map(Row, seqs, repeat(now_ms), entries, slots))
         keys, key_slots = self._keys_of(rows)
         if replaced := [(old, row) for old, row in zip(olds, rows, strict=True) if old]:
@@ -122,10 +128,11 @@ class SqliteTransaction(SqliteReader):
     def add_spans(self, chunks: Sequence[TraceChunk]) -> None:
         if not chunks:
             return
-        check_room_for_spans(self._state.folder)
         compress_chunks(chunks)
-        slot = one_row(self.db, "SELECT max(slot) FROM chunks")[0] or 0
-        hashers, now_ms = self.keys, time.time_ns() // NS_PER_MS
+        self._state.disk.check_room_for_spans(self.db, sum(len(chunk.packed) for chunk in chunks))
+        slot = max(one_row(self.db, "SELECT max(slot) FROM chunks")[0] or 0, self._state.last_chunk)
+        self._state.last_chunk = slot + len(chunks)
+        hashers, now_ms = self.keys, self._state.clock.stamp(self.db)
         rows: list[Any] = []
         added: list[int] = []
         for chunk in chunks:
@@ -153,6 +160,7 @@ class SqliteTransaction(SqliteReader):
             self._state.drop_backups()
         self._state.chunk_keys.remove(pairs)
         self._delete(f"DELETE FROM chunks WHERE slot IN {EACH}", as_list(found))
+        drop_summaries(self, trace_ids)
 
     def put_notes(self, space: str, notes: Mapping[str, bytes]) -> None:
         insert_many(self.db, "notes (tenant, space, key, value)", (self.tenant, space), [*chain(*notes.items())])

@@ -1,0 +1,1 @@
+"""Reading each trace once, behind the acknowledgement, into a small summary."""

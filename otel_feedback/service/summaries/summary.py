@@ -1,0 +1,165 @@
+"""A trace reduced to what counting, erasure and pruning need. It holds no message text, and people only as hashes."""
+
+import hashlib
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+
+import msgspec
+from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest
+
+from otel_feedback.context.rehydrate import Answer
+from otel_feedback.model.entry import Entry
+from otel_feedback.model.span_attributes import attribute_text
+from otel_feedback.model.times import NS_PER_MS
+from otel_feedback.service.core import Core
+from otel_feedback.service.write.linking import StoredTrace, stored_traces
+from otel_feedback.store.base import Reader
+from otel_feedback.store.summaries import POINTERS, SUMMARIES, Pointed, summary_key
+
+DIMENSIONS = ("entity_name", "model", "entity_version_id", "environment")
+
+_VERSION = 1  # raise it to have every trace read again
+_PERSON, _VOTE = "p", "v"
+_NOTES_AT_ONCE = 1000
+
+
+class Served(msgspec.Struct, array_like=True, omit_defaults=True):
+    """One answer. Only where a trace has several does it need the names by which feedback can mean it."""
+
+    start_ms: int
+    dimensions: tuple[str | None, ...]
+    is_rated: bool = False
+    span_id: str | None = None
+    span_ids: Sequence[str] = ()
+    message_ids: Sequence[str] = ()
+    is_whole_trace: bool = True
+
+    def is_meant_by(self, entry: Entry) -> bool:
+        if self.span_id is None or entry.message_id in self.message_ids:
+            return True
+        span_id = entry.record().span_id
+        return span_id in self.span_ids if span_id else self.is_whole_trace
+
+
+class Summary(Pointed, omit_defaults=True):
+    trace_id: str
+    rules: str
+    size: int  # of the trace as stored, which tells whether it has grown
+    start_ns: int
+    answers: Sequence[Served] = ()
+    thread_ids: Sequence[str] = ()
+    message_ids: Sequence[str] = ()
+
+
+decode_summary = msgspec.json.Decoder(Summary).decode
+
+
+def rules_of(core: Core) -> str:
+    """Changes whenever the same spans and feedback could give another summary."""
+    settings = (
+        _VERSION,
+        _conventions_source(),
+        core.conventions.mapping,
+        sorted(core.evaluators),
+    )
+    return xxh3_64_hexdigest(msgspec.json.encode(settings, order="sorted"))
+
+
+@cache
+def _conventions_source() -> str:
+    """The built-in conventions are code as much as tables, and a version number for them would be forgotten."""
+    modules = sorted(files("otel_feedback.context").iterdir(), key=str)
+    return xxh3_64_hexdigest(b"".join(module.read_bytes() for module in modules if module.is_file()))
+
+
+def load_summaries(reader: Reader, trace_ids: Collection[str]) -> dict[str, Summary]:
+    notes = reader.notes(SUMMARIES, [summary_key(trace_id) for trace_id in trace_ids]) if trace_ids else {}
+    return {summary.trace_id: summary for summary in map(decode_summary, notes.values())}
+
+
+def outdated(core: Core, summaries: Mapping[str, Summary], sizes: Mapping[str, int]) -> dict[str, int]:
+    """The sizes of the traces that have no summary, or one of fewer spans or by other rules."""
+    rules = rules_of(core)
+    current = {key: summary.size for key, summary in summaries.items() if summary.rules == rules}
+    return {key: size for key, size in sizes.items() if current.get(key) != size}
+
+
+def summarize(core: Core, reader: Reader, sizes: Mapping[str, int]) -> Iterator[tuple[str, Summary]]:
+    """Decode these traces. Their answers are not yet marked as rated."""
+    rules, thread_keys = rules_of(core), core.conventions.thread_keys
+    for trace_id, trace in stored_traces(reader, core.conventions, sizes):
+        core.check_running()
+        spans, answers = trace.spans, trace.answers()
+        texts = {
+            attribute_text(key, node.span.attributes[key])
+            for node in trace.nodes.values()
+            for key in node.present.intersection(thread_keys)
+        }
+        texts.update(answer.context.get(field) for answer in answers for field in ("thread_id", "session_id"))
+        summary = Summary(
+            pointers=sorted({_pointer(core, _PERSON, user) + trace_id for user, _ in trace.people()}),
+            trace_id=trace_id,
+            rules=rules,
+            size=sizes[trace_id],
+            start_ns=spans[0].start_unix_nano if spans else 0,
+            answers=[_served(trace, answer, is_alone=len(answers) == 1) for answer in answers],
+            thread_ids=sorted(filter(None, texts)),
+            message_ids=sorted(trace.message_ids()),
+        )
+        yield trace_id, summary
+
+
+def _served(trace: StoredTrace, answer: Answer, is_alone: bool) -> Served:
+    served = Served(answer.start_unix_nano // NS_PER_MS, tuple(map(answer.context.get, DIMENSIONS)))
+    if is_alone or (names := trace.names(answer.span_id)) is None:
+        return served
+    return replace(
+        served,
+        span_id=answer.span_id,
+        span_ids=sorted(names.span_ids),
+        message_ids=sorted(names.message_ids),
+        is_whole_trace=names.is_whole_trace,
+    )
+
+
+def with_feedback(core: Core, summary: Summary, feedback: Sequence[Entry]) -> Summary:
+    """Given all of people's feedback on the trace. One record keeps an answer rated, so only that gets a pointer."""
+    witnesses = [next(filter(answer.is_meant_by, feedback), None) for answer in summary.answers]
+    pointers = {key for key in summary.pointers if key.startswith(_PERSON)}
+    pointers.update(_pointer(core, _VOTE, entry.id) for entry in witnesses if entry)
+    answers = [replace(answer, is_rated=bool(entry)) for answer, entry in zip(summary.answers, witnesses, strict=True)]
+    return replace(summary, pointers=sorted(pointers), answers=answers)
+
+
+def peoples_feedback(
+    core: Core, reader: Reader, trace_ids: Collection[str], message_ids: Collection[str] = ()
+) -> list[Entry]:
+    """`Reader.feedback_on`, without evaluators' records."""
+    found = reader.feedback_on(trace_ids=trace_ids, message_ids=message_ids) if trace_ids else []
+    return [entry for entry in found if entry.sent and entry.sent.feedback_source not in core.evaluators]
+
+
+def traces_rated_by(core: Core, reader: Reader, feedback_ids: Collection[str]) -> set[str]:
+    """A deletion no longer says what it was on."""
+    found = reader.notes(POINTERS, [_pointer(core, _VOTE, key) for key in feedback_ids]) if feedback_ids else {}
+    return {trace_id.decode() for trace_id in found.values()}
+
+
+def traces_naming(core: Core, tenant: str, user: str) -> Iterator[list[str]]:
+    """The traces whose summaries name the user, some at a time."""
+    after = prefix = _pointer(core, _PERSON, user)
+    while True:
+        with core.store.read(tenant) as reader:
+            page = reader.scan_notes(POINTERS, after, _NOTES_AT_ONCE)
+        keys = [key for key in page if key.startswith(prefix)]
+        yield [page[key].decode() for key in keys]
+        if len(keys) < _NOTES_AT_ONCE:
+            return
+        after = max(keys)
+
+
+def _pointer(core: Core, kind: str, text: str) -> str:
+    digest = hashlib.blake2b(text.encode(), key=core.store.secret, digest_size=8, person=kind.encode())
+    return kind + digest.hexdigest()

@@ -1,0 +1,28 @@
+"""How long a store's free space will last."""
+
+import threading
+import time
+from collections import deque
+
+_DAY_S, _SAMPLE_S, _LEAST_S = 86_400, 60, 10
+
+
+class Forecast:
+    """From the growth of the last day, or since the start. Thread-safe."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._sizes: deque[tuple[float, int]] = deque(maxlen=_DAY_S // _SAMPLE_S)
+
+    def days_left(self, size_bytes: int, room_bytes: int) -> float | None:
+        """Call it now and then, since each call is also a sample."""
+        now = time.monotonic()
+        with self._lock:
+            if not self._sizes or now - self._sizes[-1][0] >= _SAMPLE_S:
+                self._sizes.append((now, size_bytes))
+            then, size_then = self._sizes[0]
+        if room_bytes <= 0:
+            return 0.0
+        if now - then < _LEAST_S or size_bytes <= size_then:
+            return None
+        return round(room_bytes / (size_bytes - size_then) * (now - then) / _DAY_S, 2)
