@@ -6,7 +6,12 @@ import { Age, Loaded } from "../ui/states.js";
 const REFRESH_MS = 10_000;
 const COUNTS = ["delivered", "backlog", "waiting", "parked"];
 const NONE = html`<p class="muted">None is configured, so feedback stays on this server.</p>`;
-const STATES = { ok: ["good", "Healthy"], retrying: ["warn", "Retrying"], paused: ["bad", "Paused"] };
+const STATES = {
+  ok: ["good", "Healthy"],
+  retrying: ["warn", "Retrying"],
+  paused: ["bad", "Paused"],
+  held: ["warn", "Held"],
+};
 
 function State({ state, parked }) {
   const [tone, text] = state === "ok" && parked ? ["warn", "Some refused"] : STATES[state];
