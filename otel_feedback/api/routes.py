@@ -7,10 +7,12 @@ from typing import Any, Literal
 import msgspec
 
 from otel_feedback.api.alerts import ALERT_OPERATIONS
+from otel_feedback.api.answers import OPERATIONS as ANSWER_OPERATIONS
 from otel_feedback.api.erasure import ERASE
 from otel_feedback.api.exporters import EXPORTER_OPERATIONS
 from otel_feedback.api.insights import INSIGHT_OPERATIONS
 from otel_feedback.api.operation import Call, Operation
+from otel_feedback.api.storage import STORAGE
 from otel_feedback.api.transfer import TRANSFER_OPERATIONS
 from otel_feedback.context.span_view import describe_spans
 from otel_feedback.errors import InvalidInput
@@ -149,6 +151,8 @@ OPERATIONS = [
     *INSIGHT_OPERATIONS,
     *ALERT_OPERATIONS,
     ERASE,
+    STORAGE,
+    *ANSWER_OPERATIONS,
     *EXPORTER_OPERATIONS,
     *TRANSFER_OPERATIONS,
 ]  # fmt: skip
