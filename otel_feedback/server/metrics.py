@@ -13,8 +13,13 @@ from otel_feedback.edge.context import Edge, reportable
 from otel_feedback.edge.http import authorize
 from otel_feedback.errors import FeedbackError
 from otel_feedback.exporters.engine.status import statuses
-from otel_feedback.model.filters import Equals
+from otel_feedback.model.filters import During, Equals, NumberBetween
+from otel_feedback.model.limits import MAX_GROUPS
+from otel_feedback.model.times import NS_PER_MS
+from otel_feedback.service.alerts.state import statuses as alert_statuses
+from otel_feedback.service.scales import Scales
 from otel_feedback.store import sql
+from otel_feedback.store.base import Dimension, Table
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -25,15 +30,23 @@ METRICS = {
     "accepted_total": "Feedback records and spans accepted since the start.",
     "refused_total": "Feedback records, spans or whole requests refused since the start.",
     "pending_links": "Feedback that waits for its trace.",
+    "recent_votes": "Feedback with a number, dated within the last hour.",
+    "recent_negative_votes": "Those of the recent votes that are below the middle of their scale.",
+    "alerts_firing": "A rule's alerts that are not yet resolved.",
+    "alert_messages_unsent": "A rule's messages that have yet to reach Slack or its webhook.",
     "export_lag_seconds": "The age of the oldest change that an exporter has yet to deliver.",
     "export_backlog": "Changes that an exporter has yet to deliver.",
     "export_parked": "Records that a destination refused for good.",
     "export_failing": "1 while an exporter is retrying or paused.",
     "store_bytes": "The store's size on disk.",
     "busy_total": "Requests turned away because the server was at capacity.",
-    "denied_total": "Requests with a missing or unknown key.",
+    "denied_total": "Requests with a missing or unknown key, or that their key does not allow.",
 }
 _PENDING = (Equals("link_status", ("pending",)),)
+_RECENT_MS = 3_600_000
+_VOTE_LABELS = {"type": "feedback_type", "source": "feedback_source", "agent": "entity_name", "model": "model"}
+_MOST_SERIES, _LABEL_CHARS = 200, 100  # senders choose these labels, and each series costs someone's Prometheus
+_OTHER = ("(other)",) * len(_VOTE_LABELS)
 
 
 def metrics_route(edge: Edge) -> Route:
@@ -87,7 +100,32 @@ class _Scrape:
             yield "export_backlog", labels, status.backlog
             yield "export_parked", labels, status.parked
             yield "export_failing", labels, status.state != "ok"
+        alerts = alert_statuses(core, tenant)
+        for rule in alerts.rules:
+            labels = own | {"rule": rule.name}
+            yield "alerts_firing", labels, sum(a.name == rule.name and not a.resolved_at for a in alerts.alerts)
+            yield "alert_messages_unsent", labels, rule.unsent
         yield "pending_links", own, core.store.query(tenant, lambda t: sql.aggregate(t, _PENDING, ["count(*)"]))[0]
+        for texts, (votes, negatives) in core.store.query(tenant, self._recent_votes).items():
+            labels = own | dict(zip(_VOTE_LABELS, texts, strict=True))
+            yield "recent_votes", labels, votes
+            yield "recent_negative_votes", labels, negatives
+
+    def _recent_votes(self, table: Table) -> dict[tuple[str, ...], tuple[int, int]]:
+        """The largest groups, and the rest as one."""
+        core = self._edge.core
+        now_ms, negative = core.now_ns() // NS_PER_MS, sql.condition_sql(table, Scales(core, table).negative())
+        recent = (NumberBetween(), During(now_ms - _RECENT_MS, now_ms))
+        figures = ["count(*)", f"count(CASE WHEN {negative} THEN 1 END)"]
+        rows = sql.grouped(
+            table, recent, figures, dimensions=[*map(Dimension, _VOTE_LABELS.values())], limit=MAX_GROUPS
+        )
+        series: dict[tuple[str, ...], tuple[int, int]] = {}
+        for at, row in enumerate(sorted(rows, key=lambda row: (-row.figures[0], str(row.labels)))):
+            texts = tuple((text or "")[:_LABEL_CHARS] for text in row.labels) if at < _MOST_SERIES else _OTHER
+            votes, negatives = series.get(texts, (0, 0))
+            series[texts] = votes + row.figures[0], negatives + row.figures[1]
+        return series
 
     def _of_server(self) -> Iterator[Sample]:
         yield "busy_total", {}, self._edge.gate.turned_away

@@ -164,3 +164,15 @@ def test_the_client_needs_nothing_of_the_server_extra():
 def test_the_manuals_examples_run(server):
     examples = [code for code in code_blocks("docs/client.md", "python") if ":4318" in code]
     assert [run_example(code, "python", server) for code in examples] == ["2 Wrong city\n2.0 1\n", "1\n"]
+
+
+def test_a_review_of_an_outdated_revision_is_refused(client):
+    record = client.get(client.create("rating", 2).feedback_id)
+    client.replace(
+        {"feedback_id": record.feedback_id, "timestamp": record.timestamp, "feedback_type": "rating", "value": 1}
+    )
+    with pytest.raises(errors.Conflict):
+        client.review(record.feedback_id, revision=record.revision)
+    assert (
+        client.review(record.feedback_id, revision=client.get(record.feedback_id).revision).review_status == "reviewed"
+    )

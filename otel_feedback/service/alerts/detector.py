@@ -13,10 +13,11 @@ from otel_feedback.service.insights.evidence import excess, likeness
 from otel_feedback.service.insights.votes import Flags, Floats, Ints, number_voters
 
 _ODDS_RATIO = 2.3  # the rise that is found soonest: from 12% negative to 24%
-_EVIDENCE, _GROUP_EVIDENCE, _RECOVERY_EVIDENCE = 8.4, 11.0, 5.0  # logarithms of likelihood ratios
+_EVIDENCE, _GROUP_EVIDENCE, _RECOVERY_EVIDENCE = 8.6, 11.3, 5.0  # logarithms of likelihood ratios
 _USUAL_VARIANCE = 0.11  # of votes of which one in eight is negative
 _FEWEST_BEFORE = 50
 _LONGEST_RISE = 5000
+_MISSED_VOTES = 20  # that a group would have had before its first, had it been there all along
 _MOST_GROUPS = 30  # of a field: those with the most negative votes lately
 _OUTLYING = 4.0  # the evidence that one person is more negative than a rise would make them
 _ATTEMPTS = 3
@@ -70,7 +71,7 @@ def _streams(run: Run, groups: Mapping[str, Ints]) -> Iterator[tuple[tuple[str, 
             first_new, first = int(np.searchsorted(rows, run.first_new)), int(rows[0])
             yield (field, code), rows, first_new
             # What has only just appeared, such as a release, has no past but that of all the others.
-            if first * len(rows) / (size - first) > _FEWEST_BEFORE:
+            if first * len(rows) / (size - first) > _MISSED_VOTES:
                 yield (field, code), np.concatenate([np.arange(first), rows]), first + first_new
 
 
