@@ -34,7 +34,9 @@ class _Handler:
 
     def __call__(self, *_: object) -> None:
         # A handler set later may pass the signal on to the one that it found, and does not expect to die of that.
-        if self._running or signal.getsignal(signal.SIGTERM) != self:
+        current: object = signal.getsignal(signal.SIGTERM)
+        passed_on = current is not self
+        if self._running or passed_on:
             return
         self._running = True  # supervisors often signal both the process and its group
         try:

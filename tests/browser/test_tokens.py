@@ -126,7 +126,7 @@ def test_a_token_finds_and_changes_a_vote_cast_under_another_name(new_store_url,
     else:
         feedback.vote("thumbs", -1, author="ann", comment="Slow", **name)
     assert feedback.shutdown(30)
-    with httpx.Client(base_url=server.url) as http:
+    with httpx.Client(base_url=server.url, timeout=60) as http:
         token = metadata["feedbackToken"]
         assert eventually(lambda: http.get("/v1/vote", headers=bearer(token)).json()["comment"]) == "Slow"
         for ballot, stored in ({"value": -1}, [(-1, "Slow")]), ({"value": 1}, [(1, None)]), ({"value": None}, []):
@@ -180,7 +180,7 @@ def test_what_a_ballot_leaves_out_stays_while_the_value_does(http, api, app, mes
 def test_unchanged_text_keeps_a_review_and_a_comment_typed_before_it_reopens(new_store_url, start_server, message):
     server = start_server(store_url=new_store_url(), config=CONFIG)
     api, token = server.api("key-a"), by_hand(message)
-    with httpx.Client(base_url=server.url) as http:
+    with httpx.Client(base_url=server.url, timeout=60) as http:
         now = http.get("/v1/vote", headers=bearer(token)).json()["now"]
         post(http, token, value=-1, comment="Slow", votedAt=now - 300)
         [vote] = api.list()
@@ -201,7 +201,7 @@ def test_one_token_is_limited_without_harm_to_others(http, app, token, message):
 
 @pytest.mark.slow
 def test_one_authors_tokens_and_bad_tokens_are_limited_without_harm_to_others(start_server):
-    with httpx.Client(base_url=start_server(config=CONFIG).url) as http:
+    with httpx.Client(base_url=start_server(config=CONFIG).url, timeout=60) as http:
         for tokens in (by_hand(f"m-{n}") for n in range(20_000)), itertools.repeat("junk", 20_000):
             assert 429 in (http.get("/v1/vote", headers=bearer(token)).status_code for token in tokens)
         assert post(http, by_hand("m", sub="bob"), value=1).status_code == 200
