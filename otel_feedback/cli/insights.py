@@ -1,4 +1,4 @@
-"""`otel-feedback why`, `compare` and `agreement`."""
+"""`otel-feedback why`, `compare`, `agreement` and `answers`."""
 
 import shlex
 from collections.abc import Iterator, Mapping
@@ -104,7 +104,50 @@ def agreement(
         print(f"\nTo list or export the disagreements:\n  {printable(_options(found.disagreements.filters))}")
 
 
-COMMANDS = (why, compare, agreement)
+@connected
+@filtered
+def answers(
+    client: "FeedbackClient",
+    filters: dict[str, Any],
+    by: Annotated[
+        list[str] | None,
+        Option(metavar="FIELD", help="Group by entityName, model, entityVersionId, environment, hour or day."),
+    ] = None,
+    sample: Annotated[int | None, Option(metavar="N", help="List so many random answers that nobody rated.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Count the answers served, rated or not, and the share that people rated."""
+    if sample is not None:
+        if by:
+            raise InvalidInput("--sample does not go with --by")
+        dealt = client.sample_answers(sample, **filters)
+        if as_json:
+            print_json(dealt)
+        else:
+            listed = [(own.started_at, own.trace_id, own.entity_name, own.model) for own in dealt.answers]
+            print_table(("TIME", "TRACE", "AGENT", "MODEL"), listed)
+        return
+    found = client.answers(by or (), **filters)
+    if as_json:
+        print_json(found)
+    elif groups := [group for group in found.groups if group.answers]:
+        rows = [
+            [
+                *(text or "(unset)" for text in own.dimensions.values()),
+                own.answers,
+                own.rated,
+                f"{own.rated / own.answers:.1%}",
+            ]
+            for own in groups
+        ]
+        print_table([*groups[0].dimensions, "ANSWERS", "RATED", "SHARE"], rows)
+    else:
+        note("No answers match. They are counted from traces that have an agent or a model call.")
+    if found.pending:
+        note("Some traces are still being read, so these counts may be low.")
+
+
+COMMANDS = (why, compare, agreement, answers)
 
 
 def _type_of(client: "FeedbackClient", named: str | None, filters: dict[str, Any]) -> str:

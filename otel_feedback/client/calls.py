@@ -22,6 +22,7 @@ from otel_feedback.client.steps import Plan
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model import insights, responses
 from otel_feedback.model.alerts import Alerts
+from otel_feedback.model.answers import AnswerBreakdown, AnswerSample
 from otel_feedback.model.filters import During, parse_filter
 from otel_feedback.model.limits import MAX_BATCH
 from otel_feedback.model.record import Feedback, ReviewStatus, Value
@@ -211,6 +212,19 @@ def agreement(
     """How far two raters agree. Each is a type, or has `feedback_type`, `feedback_source` and `feedback_user_id`."""
     body = {"a": _rater(a), "b": _rater(b), "filters": filters_json(filters)}
     return _typed(remote, "POST", "/feedback/agreement", insights.Agreement, body)
+
+
+def answers(
+    remote: Remote, group_by: str | Sequence[str] = (), **filters: Unpack[TypeFilters]
+) -> Plan[AnswerBreakdown]:
+    """How many answers were served, rated or not, and how many of them people rated."""
+    body = {"groupBy": _dimensions(group_by), "filters": filters_json(filters)}
+    return _typed(remote, "POST", "/answers/breakdown", AnswerBreakdown, body)
+
+
+def sample_answers(remote: Remote, limit: int = 10, **filters: Unpack[TypeFilters]) -> Plan[AnswerSample]:
+    """Random answers that nobody has rated."""
+    return _typed(remote, "POST", "/answers/sample", AnswerSample, {"limit": limit, "filters": filters_json(filters)})
 
 
 def alerts(remote: Remote) -> Plan[Alerts]:

@@ -39,6 +39,9 @@ METRICS = {
     "export_parked": "Records that a destination refused for good.",
     "export_failing": "1 while an exporter is retrying or paused.",
     "store_bytes": "The store's size on disk.",
+    "store_free_bytes": "Free space on the store's disk.",
+    "store_days_left": "Days until spans are refused, at the last day's growth.",
+    "refusing_spans": "1 while spans are refused for lack of space.",
     "busy_total": "Requests turned away because the server was at capacity.",
     "denied_total": "Requests with a missing or unknown key, or that their key does not allow.",
 }
@@ -131,3 +134,8 @@ class _Scrape:
         yield "busy_total", {}, self._edge.gate.turned_away
         yield "denied_total", {}, self._edge.access.denied
         yield "store_bytes", {}, self._edge.core.store.size_bytes()
+        space = self._edge.core.store.space()
+        yield "refusing_spans", {}, space.refusing_spans
+        for name, figure in ("store_free_bytes", space.free_bytes), ("store_days_left", space.days_left):
+            if figure is not None:
+                yield name, {}, figure

@@ -11,6 +11,8 @@ from otel_feedback import FeedbackClient
 from tests.insights.support import post
 from tests.insights.traffic import cast
 from tests.support.cli import Cli
+from tests.support.server import eventually
+from tests.support.tools import ROOT
 
 
 @pytest.fixture
@@ -46,6 +48,15 @@ def test_the_client_takes_a_findings_filters_as_they_come(rated):
         assert client.compare("thumbs", driver.filters, {"model": "a"}).verdict == "better"
         found = client.agreement("thumbs", {"feedback_type": "score", "feedback_source": "evaluator"}, model="a")
         assert len(list(client.iterate(model="a", **found.disagreements.filters))) == found.disagreements.records > 0
+
+
+@pytest.mark.slow
+def test_the_command_counts_answers_and_deals_unrated_ones(api):
+    api.send("traces", (ROOT / "tests/data/traces/pydantic-ai.pb").read_bytes())
+    cli = Cli(api)
+    [[group]] = [own["groups"] for own in eventually(lambda: [o for o in cli.json("answers") if not o["pending"]])]
+    assert cli("answers", "--by", "day").stdout.split()[-3:] == [str(group["answers"]), "0", "0.0%"]
+    assert len(cli("answers", "--sample", 1).stdout.splitlines()) == 2
 
 
 def test_metrics_count_recent_votes_in_a_bounded_number_of_series(api):

@@ -58,11 +58,12 @@ def read_sample(table: Table, conditions: Filter, negative: str, periods: list[s
     )
     seqs, is_negative, voters, is_current, *rest = found
     order = np.argsort(seqs)
+    sorted_seqs = seqs[order]
 
     def entries(dimension: Dimension) -> tuple[Ints, Ints]:
         key, join = table.group_key(dimension, "d0")
         owners, codes = columns(table, ["seq", table.code(key)], f"{table.source} {join} WHERE {where}")
-        rows = order[np.searchsorted(seqs, owners, sorter=order) % len(seqs)]
+        rows = order[np.searchsorted(sorted_seqs, owners) % len(seqs)]
         is_known = seqs[rows] == owners  # ClickHouse may have taken a write meanwhile
         return codes[is_known], rows[is_known]
 

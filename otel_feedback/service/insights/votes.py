@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from otel_feedback.model.filters import Filter, Negative, Not, NumberBetween
-from otel_feedback.model.limits import MAX_GROUPS
+from otel_feedback.model.limits import MAX_GROUPS, MAX_MAGNITUDE
 from otel_feedback.service.core import Core
 from otel_feedback.service.filters import by_evaluators
 from otel_feedback.service.query.measure import NUMERIC
@@ -35,12 +35,12 @@ def select_votes(core: Core, table: Table, conditions: Filter, *, with_evaluator
     programs = by_evaluators(core)
     tests = f"NOT ({NUMERIC})", "false" if with_evaluators else sql.condition_sql(table, programs)
     texts, scores = sql.aggregate(table, conditions, list(map(count_of, tests)))
-    added = {"value": ({}, NumberBetween())} if texts else {}
-    left_out: dict[str, Any] = added | ({"evaluator": (False, Not(programs))} if scores else {})
-    return Votes(
-        (*conditions, *(condition for _, condition in left_out.values())),
-        {name: given for name, (given, _) in left_out.items()},
-    )
+    filters: dict[str, Any] = {}
+    if texts:
+        conditions, filters["value"] = (*conditions, NumberBetween()), {"min": -MAX_MAGNITUDE}
+    if scores:
+        conditions, filters["evaluator"] = (*conditions, Not(programs)), False
+    return Votes(conditions, filters)
 
 
 def names_a_source(source: str | None, *filters: Mapping[str, Any] | None) -> bool:
