@@ -40,11 +40,9 @@ def json_slices(signal: Signal, body: bytes, refusals: Refusals) -> Iterator[byt
         scopes = list(_read_scopes(signal, decode_mending(_BARE_NUMBER.sub(rb'\1"\2"', body), _Object)))
     except InvalidInput:
         raise
-    except msgspec.ValidationError:
-        raise InvalidInput("the body is JSON, but not an OTLP export request") from None
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise InvalidInput(f"the body is not valid JSON: {error}") from None
-    except _BAD_JSON:
+    except (msgspec.DecodeError, *_BAD_JSON) as error:
+        if type(error) is msgspec.DecodeError:  # its subclass is for JSON of the wrong shape
+            raise InvalidInput(f"the body is not valid JSON: {error}") from None
         raise InvalidInput("the body is JSON, but not an OTLP export request") from None
     check_count(len(items) for _, _, items in scopes)
     return join_slices(_read_items(signal, scopes, refusals))

@@ -8,6 +8,9 @@ from typing import Any
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from otel_feedback.model.limits import MAX_CONNECTIONS, MAX_HEAD_BYTES, MAX_STALL_S
+from otel_feedback.service.activity import RefusalLog
+
+_refusals = RefusalLog()
 
 
 class BoundedProtocol(HttpToolsProtocol):
@@ -18,6 +21,7 @@ class BoundedProtocol(HttpToolsProtocol):
         super().connection_made(transport)
         # The store must still be able to open its files.
         if len(self.connections) > min(MAX_CONNECTIONS, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 3):
+            _refusals.add("a connection: too many are open")
             transport.abort()
 
     def data_received(self, data: bytes) -> None:
@@ -26,7 +30,9 @@ class BoundedProtocol(HttpToolsProtocol):
         if in_head and self._head_bytes is not None and self.cycle is cycle:
             self._head_bytes += len(data)
             if self._head_bytes > MAX_HEAD_BYTES:
-                self.send_400_response(f"a request's line and headers may be at most {MAX_HEAD_BYTES // 1024} KiB")
+                reason = f"a request's line and headers may be at most {MAX_HEAD_BYTES // 1024} KiB"
+                _refusals.add(f"a connection: {reason}")
+                self.send_400_response(reason)
 
     def on_headers_complete(self) -> None:
         self._head_bytes = None

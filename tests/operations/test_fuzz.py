@@ -109,7 +109,8 @@ def read_back(core):
 @pytest.mark.parametrize("signal", REQUESTS)
 @pytest.mark.parametrize("encoding", ["protobuf", "json"])
 def test_otlp(core, signal, encoding, monkeypatch):
-    monkeypatch.setattr(outline, "_WALKED_BYTES", 0)
+    monkeypatch.setattr(outline, "_ROOMY_BYTES", 0)
+    monkeypatch.setattr(outline, "SLICE_BYTES", 200)
     core.redactor = Redactor(Redaction(["hi"]), core.conventions.id_keys)
     for name, body in REQUESTS.items():
         export(core, "t", name, body)
