@@ -1,6 +1,7 @@
 """One person has one vote of a type on one answer, however they name it."""
 
 import itertools
+import json
 
 import pytest
 
@@ -10,6 +11,7 @@ from otel_feedback.service.privacy import deletes
 from otel_feedback.service.query import listing
 from otel_feedback.service.write import ingest, votes
 from tests.support import wire
+from tests.support.tools import ROOT
 from tests.support.wire import LLM_SPAN, ROOT_SPAN, TRACE
 
 tenants = map("t{}".format, itertools.count())
@@ -116,3 +118,11 @@ def test_deleting_a_trace_spares_votes_that_may_be_on_another_with_its_message_i
     named, vague = vote(1, 1, author="bob", message_id="m1", trace_id=OTHER), vote(2, 2, author="eve", message_id="m1")
     found = records(core, run(), run(OTHER), named, vague, vote(3, 3, trace_id=TRACE), delete, run(OTHER))
     assert [(record.value, record.link_status) for record in found] == [(1, "linked"), (2, "ambiguous")]
+
+
+def test_the_vectors_of_ids_that_name_a_conversation():
+    vectors = json.loads((ROOT / "docs" / "vote-id-vectors.json").read_text())["withConversation"]
+    names = [
+        {"message_id": v["messageId"], "trace_id": v.get("traceId"), "thread_id": v.get("threadId")} for v in vectors
+    ]
+    assert [own_vote_id("thumbs", "user-7", **name) for name in names] == [vector["id"] for vector in vectors] != []
