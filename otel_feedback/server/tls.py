@@ -47,4 +47,5 @@ class Credentials:
             before, given = given, self.certificate
             return None if given is before else given.grpc
 
-        return grpc.dynamic_ssl_server_credentials(given.grpc, if_changed)
+        # The stubs leave out None, with which gRPC keeps what it has.
+        return grpc.dynamic_ssl_server_credentials(given.grpc, if_changed)  # type: ignore[arg-type]
