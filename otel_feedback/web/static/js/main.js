@@ -6,6 +6,7 @@ import { html, render, useEffect, useRef } from "./lib/preact.js";
 import { useRoute } from "./lib/router.js";
 import { Session } from "./lib/session.js";
 import { useStored } from "./lib/storage.js";
+import { Sample } from "./sample/sample.js";
 import { TraceView } from "./trace/trace.js";
 import { Header } from "./ui/header.js";
 import { Notices } from "./ui/notices.js";
@@ -16,6 +17,7 @@ import { Toasts } from "./ui/toasts.js";
 const VIEWS = new Map([
   ["dashboard", { title: "Dashboard", View: Dashboard }],
   ["inbox", { title: "Inbox", View: Inbox }],
+  ["sample", { title: "Sample", View: Sample }],
   ["trace", { title: "Trace", View: TraceView }],
 ]);
 const NOT_FOUND = { title: "Not found", View: () => html`<${Empty} level="h1" title="There is no such page" />` };

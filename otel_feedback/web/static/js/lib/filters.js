@@ -63,6 +63,8 @@ const flagOf = (filter) => `${filter}Exclusive`;
 
 export const filtersOf = (params) => [...params].filter(([name]) => !PAGE_PARAMS.has(name));
 
+export const timestampFilter = ({ start, end }) => ({ start, end, endExclusive: true });
+
 /** For the page's own routes. The others take `forPublicRoutes` of it. */
 export function apiQuery(params, period) {
   // As a JSON list, a tag that itself looks like one is still read as text.
@@ -70,7 +72,7 @@ export function apiQuery(params, period) {
     name,
     LIST_FILTERS.includes(name) ? JSON.stringify([value]) : value,
   ]);
-  if (period) query.push(["timestamp", JSON.stringify({ start: period.start, end: period.end, endExclusive: true })]);
+  if (period) query.push(["timestamp", JSON.stringify(timestampFilter(period))]);
   return query;
 }
 

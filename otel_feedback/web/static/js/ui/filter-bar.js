@@ -37,9 +37,12 @@ export function PeriodPicker({ view, params, period, allowAll }) {
   `;
 }
 
-/** `own` names the filters that the view has other controls for. */
-export function Filters({ view, params, own = [] }) {
+/** `own` names the filters that the view has other controls for, and `offered` the only ones that it takes. */
+export function Filters({ view, params, own = [], offered }) {
   const [adding, setAdding] = useState(false);
+  const fields = Object.entries({ ...FILTER_NAMES, metadata: "Metadata" }).filter(
+    ([name]) => offered?.includes(name) ?? !own.includes(name),
+  );
   const add = (name, value) => {
     setAdding(false);
     go(link(view, narrowed(params, name, value)));
@@ -52,7 +55,7 @@ export function Filters({ view, params, own = [] }) {
   return html`
     ${describeFilters(params).filter(({ name }) => !own.includes(name)).map(chip)}
     <button type="button" class="quiet" onClick=${() => setAdding(true)}><${Icon} name="plus" />Filter</button>
-    ${adding && html`<${FilterForm} own=${own} onAdd=${add} onClose=${() => setAdding(false)} />`}
+    ${adding && html`<${FilterForm} fields=${fields} onAdd=${add} onClose=${() => setAdding(false)} />`}
   `;
 }
 
@@ -69,12 +72,11 @@ export function Suggesting({ from, ...props }) {
   `;
 }
 
-function FilterForm({ own, onAdd, onClose }) {
+function FilterForm({ fields, onAdd, onClose }) {
   const [field, setField] = useState("entityName");
   const [key, setKey] = useState("");
   const records = useRecentRecords();
   const isMetadata = field === "metadata";
-  const fields = Object.entries({ ...FILTER_NAMES, metadata: "Metadata" }).filter(([name]) => !own.includes(name));
   return html`
     <${Dialog} title="Add a filter" onClose=${onClose}>
       <form class="stack"

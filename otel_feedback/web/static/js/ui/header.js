@@ -5,8 +5,9 @@ import { link } from "../lib/router.js";
 import { useSession } from "../lib/session.js";
 import { toggleTheme, useTheme } from "../lib/theme.js";
 import { IconButton, Logo } from "./icon.js";
+import { DiskLeft } from "./notices.js";
 
-const PLACES = { dashboard: "Dashboard", inbox: "Inbox" };
+const PLACES = { dashboard: "Dashboard", inbox: "Inbox", sample: "Sample" };
 
 function signOut() {
   forgetDrafts();
@@ -14,7 +15,7 @@ function signOut() {
 }
 
 export function Header({ route }) {
-  const { name, tenant } = useSession();
+  const { name, tenant, may } = useSession();
   const dark = useTheme() === "dark";
   // From a trace, a tab leads back to where the reader was. From anywhere else it starts afresh.
   const last = useRef({}).current;
@@ -28,6 +29,7 @@ export function Header({ route }) {
           <a href=${href(view)} aria-current=${view === route.view ? "page" : undefined}>${text}</a>
         `)}
       </nav>
+      ${may("read") && html`<${DiskLeft} />`}
       ${name && html`<span class="who" title=${`Tenant ${tenant}`}>${name}</span>`}
       ${credentials.get() && html`<button type="button" class="quiet" onClick=${signOut}>Sign out</button>`}
       <${IconButton} name=${dark ? "sun" : "moon"} label=${dark ? "Light theme" : "Dark theme"}
