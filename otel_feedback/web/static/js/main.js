@@ -29,7 +29,8 @@ function App() {
   useEffect(() => addEventListener("refused", session.reload), []);
 
   const { data, error, loading } = session;
-  if (error?.status === 401) return html`<${SignIn} refused=${!!key} wasSignedIn=${!!data} />`;
+  if (error?.status === 401 || (error?.status === 403 && key))
+    return html`<${SignIn} refusal=${(key || data) && error} wasSignedIn=${!!data} onKey=${session.reload} />`;
   if (loading || !data) return html`<main><${Loaded} from=${{ ...session, data: undefined }} /></main>`;
   return html`<${SignedIn} key=${`${data.tenant} ${data.name}`} session=${data} trouble=${error} />`;
 }

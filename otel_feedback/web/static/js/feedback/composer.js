@@ -18,10 +18,10 @@ export const addRemark = (target, remark) =>
 
 /**
  * `target` holds the ids of what is rated; `revision` changes when its text may have.
- * With `only`, it writes just that kind.
+ * `formerly` is as for `useDraft`. With `only`, it writes just that kind.
  */
-export function Composer({ target, revision, only, onSaved, onInput }) {
-  const [draft, change] = useDraft(target);
+export function Composer({ target, formerly, revision, only, onSaved, onInput }) {
+  const [draft, change] = useDraft(target, formerly);
   const [{ saving, error }, setProgress] = useState({});
   const kind = only ?? draft.kind ?? "rating";
   const { rating = null, comment = "", correction } = draft;
@@ -87,7 +87,7 @@ export function Author() {
 /** It begins with the saved correction, or else the answer. `text` is undefined until the reviewer changes that. */
 function CorrectionField({ target, revision, text, frozen, onChange }) {
   const query = Object.entries(target).filter(([, id]) => id);
-  const { data, error, loading, reload } = useLoad(`${query} ${revision} ${frozen}`, (signal) =>
+  const { data, error, reload } = useLoad(`${query} ${revision} ${frozen}`, (signal) =>
     get("/review/correctable", query, signal),
   );
   const start = data?.correction ?? data?.answer ?? "";
@@ -95,7 +95,7 @@ function CorrectionField({ target, revision, text, frozen, onChange }) {
   return html`
     <label>
       What the answer should have been
-      <textarea rows="5" dir="auto" value=${shown} readonly=${frozen || (loading && text === undefined)}
+      <textarea rows="5" dir="auto" value=${shown} readonly=${frozen || (!data && !error && text === undefined)}
         onInput=${({ target: { value } }) => onChange(value === start ? undefined : value)} />
     </label>
     ${error && html`<${Failure} error=${error} retry=${reload} />`}

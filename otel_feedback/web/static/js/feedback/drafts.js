@@ -6,11 +6,14 @@ const drafts = stored("drafts", sessionStorage);
 
 export const forgetDrafts = () => drafts.set(null);
 
-/** The draft for an answer, and a function that merges changes into it. */
-export function useDraft({ traceId, spanId, messageId }) {
+/**
+ * The draft for an answer, and a function that merges changes into it.
+ * Until its trace came, the answer went by the ids in `formerly`, so the draft may be waiting under those.
+ */
+export function useDraft(target, formerly = {}) {
   const { tenant, name } = useSession();
-  // A message gains its trace later, so a draft may wait under the earlier name.
-  const keys = [traceId && [traceId, spanId ?? null], messageId && [messageId]]
+  const keys = [target, formerly]
+    .flatMap(({ traceId, spanId, messageId }) => [traceId && [traceId, spanId ?? null], messageId && [messageId]])
     .filter(Boolean)
     .map((ids) => JSON.stringify([tenant, name, ...ids]));
   const find = (all) => keys.map((key) => all?.[key]).find(Boolean) ?? {};

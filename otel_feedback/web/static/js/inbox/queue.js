@@ -5,7 +5,7 @@ import { ask, nullIfMissing, send } from "../lib/api.js";
 import { LIVE, useLatest, useLoad } from "../lib/load.js";
 import { useMemo, useState } from "../lib/preact.js";
 import { useSession } from "../lib/session.js";
-import { openRecords, stampOf } from "./items.js";
+import { openRecords, recordsOf, stampOf } from "./items.js";
 
 const PAGE = 25;
 const MOST_AT_ONCE = 100;
@@ -34,7 +34,7 @@ async function readRows(query, count, held, before, signal) {
 
 /** The stamps of the open records that were not there before, but for those that have only come up from below. */
 function arrivals(before, now) {
-  const stamps = new Set(before.items.flatMap(openRecords).map(stampOf));
+  const stamps = new Set(before.items.flatMap(recordsOf).map(stampOf));
   const keys = new Set(before.items.map((item) => now.keys[item.key] ?? item.key));
   const lowest = before.items.findLast((item) => !before.held.includes(item.key));
   const isBelow = (item) => before.hasMore && !keys.has(item.key) && (!lowest || byRank(item, lowest) >= 0);

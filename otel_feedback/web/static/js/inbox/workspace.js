@@ -12,7 +12,7 @@ import { UnlessFirstRun } from "../ui/first-run.js";
 import { Empty, Loaded } from "../ui/states.js";
 import { toast } from "../ui/toasts.js";
 import { Detail, NoDetail } from "./detail.js";
-import { isReviewed, openRecords, reopenable, stampOf, targetOf } from "./items.js";
+import { isReviewed, openRecords, recordsOf, reopenable, stampOf, targetOf } from "./items.js";
 import { List } from "./list.js";
 
 const LOOK_AHEAD = 5;
@@ -32,7 +32,7 @@ export function Workspace({ params, query, queue }) {
 
   function toggleReviewed() {
     if (queue.isSaving(item)) return;
-    if (justChanged()) return toast("This item has just changed. Read it, then mark it.");
+    if (justChanged()) return toast("This item has just changed. Look at it again first.");
     if (isReviewed(item)) return queue.mark(item, reopenable(item), "needs-review").catch(toastUnmarked);
     queue.markSeen(item);
     queue.mark(item, openRecords(item), "reviewed").catch(toastUnmarked);
@@ -45,7 +45,7 @@ export function Workspace({ params, query, queue }) {
   const target = item && mayRemark && targetOf(item);
   const actions = item && {
     review: may("review") && (!isReviewed(item) || reopenable(item).length > 0) && toggleReviewed,
-    correct: target && (() => setCorrecting(target)),
+    correct: target && (() => setCorrecting({ target, formerly: recordsOf(item)[0] })),
     traceHref: item.traceId && traceLink(item.traceId),
     target,
   };
@@ -80,7 +80,7 @@ export function Workspace({ params, query, queue }) {
     <${Loaded} from=${queue}>${items.length ? content : nothing}<//>
     ${correcting && html`
       <${Dialog} title="Correct the answer" onClose=${close}>
-        <${Composer} only="correction" target=${correcting} revision=${item?.version} onSaved=${close} />
+        <${Composer} only="correction" ...${correcting} revision=${item?.version} onSaved=${close} />
       <//>
     `}
   `;
@@ -118,14 +118,13 @@ function useSelection(params, queue) {
   return { item, select, step: (by) => select(item ? items[place.current + by] : nearest()) };
 }
 
-/** Returns a function that says whether the item gained an open record a moment ago, with no act of the reader's. */
+/** Returns a function that says whether the item's open records changed a moment ago, by no act of the reader's. */
 function useJustChanged(item, isSaving) {
-  const last = useRef({ stamps: [] });
-  const stamps = item ? openRecords(item).map(stampOf) : [];
+  const last = useRef({});
   const before = last.current;
-  const isSame = item && item.key === before.key && !before.isSaving;
-  const gained = stamps.some((stamp) => !before.stamps.includes(stamp));
-  last.current = { key: item?.key, stamps, isSaving, at: isSame ? (gained ? performance.now() : before.at) : undefined };
+  const now = { key: item?.key, stamps: item && `${openRecords(item).map(stampOf)}`, isSaving };
+  if (now.key === before.key && !before.isSaving) now.at = now.stamps === before.stamps ? before.at : performance.now();
+  last.current = now;
   return () => performance.now() - last.current.at < GLANCE_MS;
 }
 

@@ -33,6 +33,7 @@ export function useLoad(key, load, { everyMs, stamp } = {}) {
         if (!signal.aborted) setResult({ key, data });
       } catch (error) {
         if (!signal.aborted) setResult({ key, data: last.data, error });
+        if (error.status === 401) return; // asking again would only fill the server's count of refused keys
       }
       const pauseMs = Math.min(REST_FACTOR * (performance.now() - began), 20 * POLL_MS);
       if (everyMs && !signal.aborted) timer = setTimeout(poll, Math.max(latest.current.everyMs, pauseMs));

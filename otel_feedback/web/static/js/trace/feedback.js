@@ -12,6 +12,7 @@ export const recordsOn = (records, spanId) => records.filter((record) => !spanId
 export function FeedbackTab({ traceId, spanId, layout, feedback, onInput }) {
   const { mayRemark } = useSession();
   const target = { traceId, spanId };
+  const revision = `${layout?.rows.length} ${feedback.data?.records.map((record) => record.revision)}`;
   const spanName = (id) => layout?.rows.find(({ span }) => span.spanId === id)?.span.name;
   function list({ records, hasMore, corrected }) {
     const own = recordsOn(records, spanId);
@@ -41,7 +42,7 @@ export function FeedbackTab({ traceId, spanId, layout, feedback, onInput }) {
       <${Loaded} from=${feedback}>${list}<//>
       ${mayRemark && html`
         <${Labels} target=${target} records=${feedback.data?.records.filter((one) => one.spanId === spanId) ?? []} />
-        <${Composer} target=${target} revision=${layout?.rows.length} onInput=${onInput} />
+        <${Composer} target=${target} revision=${revision} onInput=${onInput} />
       `}
     </div>
   `;

@@ -4,11 +4,15 @@ import { submitted } from "./dialog.js";
 import { Logo } from "./icon.js";
 import { Failure } from "./states.js";
 
-export function SignIn({ refused, wasSignedIn }) {
-  const submit = submitted(({ key }) => credentials.set(key.trim()));
-  const message = wasSignedIn
+function reason({ status, message }, wasSignedIn) {
+  if (status !== 401) return message;
+  return wasSignedIn
     ? "The server no longer accepts your key, so you were signed out."
     : "The server does not know that key.";
+}
+
+export function SignIn({ refusal, wasSignedIn, onKey }) {
+  const submit = submitted(({ key }) => (key.trim() === credentials.get() ? onKey() : credentials.set(key.trim())));
   return html`
     <main class="sign-in">
       <form class="card stack" onSubmit=${submit}>
@@ -21,7 +25,7 @@ export function SignIn({ refused, wasSignedIn }) {
           Key
           <input name="key" type="password" pattern=" *[!-~]+ *" autocomplete="current-password" required autofocus />
         </label>
-        ${(refused || wasSignedIn) && html`<${Failure} error=${{ message }} />`}
+        ${refusal && html`<${Failure} error=${{ message: reason(refusal, wasSignedIn) }} />`}
         <button class="primary">Sign in</button>
       </form>
     </main>
