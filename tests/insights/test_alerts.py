@@ -5,6 +5,7 @@ import time
 from random import Random
 from statistics import median
 
+import numpy as np
 import pytest
 from standardwebhooks import Webhook
 
@@ -12,6 +13,7 @@ from otel_feedback.errors import InvalidInput
 from otel_feedback.model.requests import DeleteRequest
 from otel_feedback.model.times import iso_ms
 from otel_feedback.service.alerts.config import read_alerts
+from otel_feedback.service.alerts.detector import Run, has_recovered
 from otel_feedback.service.alerts.state import statuses
 from otel_feedback.service.alerts.watch import Watcher
 from otel_feedback.service.filters import read_filter
@@ -85,6 +87,11 @@ def test_steady_votes_seldom_raise_an_alert_and_a_rise_soon_does():
     assert median(streams.delay(seed, streams.strangers, 5000) for seed in range(60)) <= 150
 
 
+def test_a_rise_that_lasts_does_not_end_by_chance():
+    negative, voters = streams.strangers(np.random.default_rng(0), np.full(6000, 0.22))
+    assert not any(has_recovered(Run(negative[:end], voters[:end], 120), 0.12) for end in range(120, 6000, 10))
+
+
 def test_a_fall_is_told_once_with_its_figures_and_drivers_and_then_its_end(team):
     team.vote(40, 8)
     team.vote(25, 1, documents=["kb-old"], comment="private words")
@@ -101,7 +108,7 @@ def test_a_fall_is_told_once_with_its_figures_and_drivers_and_then_its_end(team)
 
     team.vote(100, 2)
     assert team.events() == [] and statuses(team.core, "t").rules[0].state == "firing"
-    team.vote(160, 8)
+    team.vote(200, 8)
     [resolved] = team.events()
     assert (resolved["type"], resolved["data"]["id"]) == ("alert.resolved", alert["id"])
     assert team.events() == []

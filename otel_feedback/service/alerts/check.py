@@ -140,8 +140,8 @@ class _Fall(_Look):
             [since], [flag_of(all_of(self.table, parse_filter(alert.group)))]
         )
         rows = np.flatnonzero(is_own)
-        later = rows[times[rows] > unix_ms(alert.filters["timestamp"]["end"])]
-        if has_recovered(Run(negative > 0, voters, 0).only(later), alert.previous_negative_rate or 0.0):
+        first_new = int(np.searchsorted(times, unix_ms(alert.filters["timestamp"]["end"]), "right"))
+        if has_recovered(Run(negative > 0, voters, first_new).only(rows), alert.previous_negative_rate or 0.0):
             return "recovered"
         # Such as a version that was rolled back: the others' votes go on, and it has none of the many that were due.
         last = int(rows[-1]) if len(rows) else -1

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from otel_feedback.service.insights.evidence import excess, likeness
+from otel_feedback.service.insights.evidence import difference, excess, likeness
 from otel_feedback.service.insights.votes import Flags, Floats, Ints, number_voters
 
 _ODDS_RATIO = 2.3  # the rise that is found soonest: from 12% negative to 24%
-_EVIDENCE, _GROUP_EVIDENCE, _RECOVERY_EVIDENCE = 8.6, 11.3, 5.0  # logarithms of likelihood ratios
+_EVIDENCE, _GROUP_EVIDENCE = 8.6, 11.3  # logarithms of likelihood ratios
+_USUAL_EVIDENCE, _BETTER_EVIDENCE, _SETTLED_VOTES = 7.0, 4.0, 1000  # for a recovery
+_LEAST_USUAL = 0.03  # below it, the evidence for a recovery would take thousands of votes
 _USUAL_VARIANCE = 0.11  # of votes of which one in eight is negative
 _FEWEST_BEFORE = 50
 _LONGEST_RISE = 5000
@@ -50,13 +52,19 @@ def find_rise(run: Run, groups: Mapping[str, Ints]) -> Rise | None:
 
 
 def has_recovered(run: Run, usual: float) -> bool:
-    """Whether the latest votes are clearly at the usual rate rather than a raised one."""
-    negative = run.negative[_tempered(run, 0, None)][::-1]
-    usual = min(max(usual, 0.02), 0.9)  # or the evidence would never add up
-    return bool(
-        len(negative)
-        and -_for_a_rise(np.arange(len(negative)) + 1, negative.cumsum(), usual).min() > _RECOVERY_EVIDENCE
-    )
+    """Whether the latest votes, from `first_new` on at most, are back at the usual rate. The run begins with the rise.
+
+    They must also be clearly better than the rise was, or one that lasts would end and fire again by chance.
+    """
+    kept = _tempered(run, run.first_new, None)
+    latest_first = run.negative[kept][::-1]
+    votes = np.arange(np.count_nonzero(kept[run.first_new :])) + 1
+    negatives, usual = latest_first.cumsum()[: len(votes)], max(usual, _LEAST_USUAL)
+    is_usual = -_for_a_rise(votes, negatives, usual) > _USUAL_EVIDENCE
+    is_better = difference(votes, negatives, len(latest_first), latest_first.sum()) > _BETTER_EVIDENCE
+    # A slow recovery has no moment at which it is clearly better.
+    is_settled = len(votes) >= _SETTLED_VOTES and latest_first[:_SETTLED_VOTES].mean() <= usual
+    return bool((is_usual & is_better).any() or is_settled)
 
 
 def _streams(run: Run, groups: Mapping[str, Ints]) -> Iterator[tuple[tuple[str, int] | None, Ints, int]]:
@@ -95,12 +103,9 @@ def _scan(run: Run) -> Rise | None:
     if not len(starts := starts[run.negative[starts]]):
         return None
     earlier, votes = before[starts], size - starts
-    negatives, usual, pooled = before[-1] - earlier, (earlier + 0.5) / (starts + 1), before[-1] / size
+    negatives, usual = before[-1] - earlier, (earlier + 0.5) / (starts + 1)
     # The first ignores slight rises, however certain. The second allows for a short past, whose rate is itself unsure.
-    evidence = np.minimum(
-        _for_a_rise(votes, negatives, usual),
-        excess(votes, negatives, votes * pooled) + excess(starts, earlier, starts * pooled),
-    )
+    evidence = np.minimum(_for_a_rise(votes, negatives, usual), difference(votes, negatives, size, before[-1]))
     # Votes that are more evenly split vary more, and would reach any threshold by chance more often.
     evidence -= np.log(np.maximum(usual * (1 - usual) / _USUAL_VARIANCE, 1))
     best = int(evidence.argmax())

@@ -8,7 +8,7 @@ from otel_feedback.errors import InvalidInput
 from otel_feedback.model.filters import During, Filter, parse_filter
 from otel_feedback.model.insights import Driver, DriverKind, Drivers, DriversRequest
 from otel_feedback.service.core import Core
-from otel_feedback.service.insights.evidence import excess
+from otel_feedback.service.insights.evidence import difference
 from otel_feedback.service.insights.features import Amount
 from otel_feedback.service.insights.sample import Sample, read_sample
 from otel_feedback.service.insights.search import Finding, holds, search
@@ -46,8 +46,7 @@ class _Tally(NamedTuple):
 
     def evidence_against(self, other: "_Tally") -> float:
         """That the two rates differ."""
-        pooled = rate(self.negatives + other.negatives, self.votes + other.votes) or 0.0
-        return float(sum(excess(*own, own.votes * pooled) for own in (self, other)))
+        return float(difference(*self, self.votes + other.votes, self.negatives + other.negatives))
 
 
 def drivers(core: Core, tenant: str, request: DriversRequest) -> Drivers:

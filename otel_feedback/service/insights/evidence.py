@@ -25,6 +25,12 @@ def excess(votes: Any, negatives: Any, expected: Any) -> Any:
     return _surprise(negatives, expected) + _surprise(votes - negatives, votes - expected)
 
 
+def difference(votes: Any, negatives: Any, size: int, total: int) -> Any:
+    """The evidence that some votes' rate is not that of the rest, among `size` of which `total` are negative."""
+    pooled, others = total / max(size, 1), size - votes
+    return excess(votes, negatives, votes * pooled) + excess(others, total - negatives, others * pooled)
+
+
 def contrast(inside: Flags, negative: Flags, strata: Ints) -> Contrast:
     """For one odds ratio in all strata, which is Mantel and Haenszel's."""
     cells = np.bincount(strata * 4 + inside * 2 + negative, minlength=4 * (int(strata.max()) + 1))
