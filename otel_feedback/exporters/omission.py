@@ -1,10 +1,11 @@
 """Taking fields out of an entry before any exporter sees it, so that no mapping can bring them back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
+from otel_feedback.context.conventions import METADATA
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.entry import Entry, Review
 from otel_feedback.model.record import FIELDS, FIELDS_BY_JSON_NAME, Context
@@ -20,7 +21,6 @@ _NEEDED = {
     "updatedAt",
     "revision",
 }
-_METADATA = "metadata."
 _OMITTED = "[omitted]"
 
 
@@ -29,8 +29,8 @@ class Omission:
         self.fields: set[str] = set()
         self._metadata_keys: set[str] = set()
         for name in names:
-            if name.startswith(_METADATA):
-                self._metadata_keys.add(name.removeprefix(_METADATA))
+            if name.startswith(METADATA):
+                self._metadata_keys.add(name.removeprefix(METADATA))
                 continue
             field = FIELDS_BY_JSON_NAME.get("feedbackSource" if name == "source" else name)
             if name in _NEEDED:
@@ -41,6 +41,11 @@ class Omission:
             self._metadata_keys.add(field.json_name)  # Mastra's apps repeat userId and the like in metadata
         self.hides_context = any(FIELDS[name].is_context for name in self.fields)
         self._blank = {name: "" if name == "feedback_source" else None for name in self.fields - {"review_status"}}
+
+    def hidden_metadata(self, mapped: Iterable[str]) -> list[str]:
+        """The names among these, as the `attributes` section has them, that fill omitted metadata."""
+        keys = {name: name.removeprefix(METADATA) for name in mapped if name.startswith(METADATA)}
+        return [name for name, key in keys.items() if key in self._metadata_keys or "metadata" in self.fields]
 
     def apply(self, entry: Entry) -> Entry:
         if entry.sent is None or not self._metadata_keys:

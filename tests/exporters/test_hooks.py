@@ -6,6 +6,7 @@ import logging
 import pytest
 from standardwebhooks import Webhook
 
+from otel_feedback.exporters.engine import batches
 from otel_feedback.model.requests import ReviewRequest
 from otel_feedback.service.notify.slack import escape
 from otel_feedback.service.notify.webhook import sign
@@ -60,6 +61,17 @@ def test_an_event_that_a_webhook_rejects_is_tried_again_and_holds_up_no_other(ri
     hook.trouble = lambda _: None
     rig.run(after_s=2)
     assert (len(hook.taken), rig.status().state) == (3, "ok")
+
+
+def test_new_events_do_not_wait_behind_many_rejected_ones(rig, hook, monkeypatch):
+    monkeypatch.setattr(batches, "BATCH", 10)
+    rig.start("webhook", hook.config(secret=WEBHOOK_SECRET))
+    hook.trouble = lambda request: b"unwanted" in request.body and (400, TEXT, b"no")
+    rig.send(*(rating(f"unwanted-{n}") for n in range(30)))
+    rig.run()
+    rig.send(rating("new"))
+    rig.run(after_s=60)
+    assert hook.requests.index(hook.taken[0]) == 30
 
 
 @pytest.mark.parametrize("kind", ["slack", "webhook"])

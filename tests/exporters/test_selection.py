@@ -1,18 +1,23 @@
 """What reaches each destination, and what does not."""
 
 import hashlib
+import subprocess
 import tracemalloc
 
 import pytest
 from msgspec.structs import replace
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
+from otel_feedback.context.conventions import Conventions
+from otel_feedback.errors import ConfigError
 from otel_feedback.model.entry import Derived
 from otel_feedback.model.ids import vote_id
 from otel_feedback.model.requests import ReviewRequest
 from otel_feedback.otlp.views import StoredChunk
 from otel_feedback.service.write import api_writes
 from tests.exporters.conftest import COMMENT, REPLACE, TENANT
+from tests.support.otlp_receiver import HttpReceiver
+from tests.support.tools import require
 from tests.support.wire import LLM_SPAN, ROOT_SPAN, TRACE, agent_run, log, rating, span
 
 ALL = ["otlp_http", "posthog", "mastra_platform", "slack", "langfuse", "webhook"]
@@ -67,6 +72,14 @@ def test_facts_and_reviewers_leave_only_where_the_manual_says_and_can_be_omitted
     assert (b"reviewed" in body) == is_whole
 
 
+@pytest.mark.parametrize("omitted", ["metadata", "metadata.plan"])
+def test_rated_traces_cannot_carry_out_omitted_metadata(rig, backend, omitted):
+    rig.core.conventions = Conventions({"metadata.plan": "app.plan"})
+    with pytest.raises(ConfigError, match=r"exporters\.otlp_http: .* they hold metadata\.plan"):
+        rig.start("otlp_http", backend.config(rated_traces=True, omit=[omitted]))
+    rig.start("otlp_http", backend.config(rated_traces=True, omit=["metadata.email"]))
+
+
 def test_omitting_a_new_comment_does_not_revive_the_review_that_it_outdated(rig, backend):
     rig.start("otlp_http", backend.config(omit=["comment"]))
     rig.send(rating("a", 1, REPLACE))
@@ -118,6 +131,21 @@ def test_an_otlp_success_may_have_unknown_keys_or_no_body(rig, backend, media, b
     rig.run()
     rig.run(after_s=100)
     assert (rig.status().state, rig.status().delivered, len(backend.requests)) == ("ok", 1, 1)
+
+
+def test_the_roots_in_requests_ca_bundle_are_trusted(rig, tmp_path, monkeypatch):
+    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([require("openssl"), *request.split(), "-out", cert, "-keyout", key], check=True)
+    with HttpReceiver((cert, key)) as receiver:
+        settings = {"endpoint": receiver.endpoint, "cert_file": str(cert), "key_file": str(key)}
+        rig.start("otlp_http", settings)
+        rig.send(rating("a"))
+        rig.run()
+        assert "CERTIFICATE_VERIFY_FAILED" in rig.status().last_error
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(cert))
+        rig.run(rig.start("otlp_http", settings))
+        assert [entry.id for entry in receiver.entries] == ["a"]
 
 
 def test_a_rated_traces_content_records_go_once_and_as_logs(rig, backend):

@@ -12,7 +12,7 @@ from otel_feedback.exporters.engine.dispatch import ANSWERED, PAUSING, dispatch,
 from otel_feedback.exporters.engine.journal import Journal
 from otel_feedback.exporters.engine.outcomes import defer, reason, record_outcome, undo
 from otel_feedback.exporters.engine.planning import Batch, Job, Planner
-from otel_feedback.exporters.engine.state import Progress, SentSpans, Updates
+from otel_feedback.exporters.engine.state import AT_ONCE, Progress, SentSpans, Updates
 from otel_feedback.model.entry import deletion
 from otel_feedback.otlp.sender import Outcome
 from otel_feedback.retry import backoff_s
@@ -59,7 +59,7 @@ class Batches:
         parcels = [parcel for job in jobs for parcel in job.parcels]
         failure = dispatch(self._exporter, parcels, partial(self._go_on, started))
         self._conclude(jobs, reached, failure, sent_spans, limit)
-        return more and not failure
+        return not failure and (more or any(job.hold and job.hold.due_ms == AT_ONCE for job in jobs))
 
     def _gather(self, reader: Reader, progress: Progress, now_ms: int, limit: int) -> tuple[list[Job], Progress, bool]:
         """The jobs, the progress once they are answered, and whether more may follow."""
@@ -82,12 +82,13 @@ class Batches:
         if changes:
             progress = replace(progress, position=changes[-1].seq)
         # Large records shorten a batch. A trickle waits for the next poll, which keeps writes few.
-        more = len(jobs) >= limit or (len(changes) > 1 and changes[-1].changed_ms < now_ms - _BEHIND_MS)
+        more = len(jobs) >= limit / 2 or (len(changes) > 1 and changes[-1].changed_ms < now_ms - _BEHIND_MS)
         if self._sends_spans and not (jobs and progress.failures):
             traces, cursor = reader.arrivals(progress.arrivals, now_ms - SPANS_DELAY_MS, limit)
             jobs = self._with_late_spans(reader, traces, now_ms) | jobs
             progress, more = replace(progress, arrivals=cursor), more or len(traces) > limit // 10
-        return list(jobs.values()), progress, more
+        # What the last batch had no time for goes first, or a slow destination would get to it only when idle.
+        return sorted(jobs.values(), key=lambda job: not job.is_left_over), progress, more
 
     def _with_late_spans(self, reader: Reader, trace_ids: list[str], now_ms: int) -> dict[str, Job]:
         """Spans that add no context change no record, so the feed does not tell of them."""

@@ -14,8 +14,9 @@ from otel_feedback.errors import ConfigError, Unavailable
 from otel_feedback.exporters.destinations.base import ExporterConfig
 from otel_feedback.exporters.engine.batches import Batches
 from otel_feedback.exporters.engine.journal import Journal
-from otel_feedback.exporters.engine.state import DeliveryState, Progress, Request, Restoration, Updates
+from otel_feedback.exporters.engine.state import AT_ONCE, DeliveryState, Progress, Request, Restoration, Updates
 from otel_feedback.exporters.engine.status import HELD
+from otel_feedback.exporters.omission import Omission
 from otel_feedback.service.core import Core
 from otel_feedback.service.leases import LEASE_S, LeaseLost
 
@@ -31,6 +32,8 @@ class Delivery:
     def __init__(self, core: Core, name: str, config: ExporterConfig, stop: threading.Event) -> None:
         self._config, self._stop, self._state = config, stop, DeliveryState(name, core.store.secret)
         try:
+            if config.sends_spans and (hidden := Omission(config.omit).hidden_metadata(core.conventions.mapping)):
+                raise ConfigError(f"rated_traces sends spans whole, and they hold {hidden[0]}, which this omits")
             self._exporter = config.open(core, self._state.digest)
         except ConfigError as error:
             raise ConfigError(f"exporters.{name}: {error}") from None
@@ -100,7 +103,7 @@ class Delivery:
         for request in requests.values():
             if request.kind == "replay":
                 for key in parked.keys() & set(map(self._state.key, request.ids)) if request.ids else parked:
-                    updates.holds[key] = replace(parked[key], kind="retry", due_ms=1, reason="", replayed=True)
+                    updates.holds[key] = replace(parked[key], kind="retry", due_ms=AT_ONCE, reason="", replayed=True)
             else:
                 progress = replace(progress, position=0, epoch=progress.epoch + (request.kind == "resend"))
         journal.save(progress, updates, requests)

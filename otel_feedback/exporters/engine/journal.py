@@ -36,9 +36,14 @@ class Holds:
             self.of[hold.kind][key] = hold
 
     def due(self, now_ms: int, limit: int, *, suspects: bool) -> dict[str, Hold]:
-        """Suspects are those that may have made a request fail."""
-        timed = chain(self.of["retry"].items(), self.of["trace"].items())
-        return dict(islice(((key, h) for key, h in timed if h.due_ms <= now_ms and (suspects or not h.tries)), limit))
+        """Suspects have been tried in vain, and may have made a request fail. They leave room for new changes."""
+
+        def some(count: int, *, tried: bool) -> dict[str, Hold]:
+            timed = chain(self.of["retry"].items(), self.of["trace"].items())
+            return dict(islice(((key, h) for key, h in timed if h.due_ms <= now_ms and bool(h.tries) == tried), count))
+
+        due = some(limit, tried=False)
+        return due | some((limit - len(due) + 1) // 2, tried=True) if suspects else due
 
     def summed_up(self, progress: Progress) -> Progress:
         retries = self.of["retry"].values()

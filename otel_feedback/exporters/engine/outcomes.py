@@ -13,9 +13,10 @@ from otel_feedback.otlp.sender import Outcome
 from otel_feedback.retry import backoff_s
 
 _LONGEST_RECORD_BACKOFF_S = 120
-# A record whose span the destination lacks is tried often for about ten minutes, then seldom for about three days.
-_FREQUENT_TRIES, _FREQUENT_S = 30, 30
-_MOST_TRIES, _SELDOM_S = 600, 600
+# A postponed record is tried often for some minutes, then ever more seldom: a span that was sampled out never comes.
+_FREQUENT_TRIES, _FREQUENT_S, _SLOWING = 20, 30, 1.25
+_MOST_TRIES = 55  # about three days, for one that came early
+_LONGEST_DEFERRAL_S = 600
 
 
 def record_outcome(job: Job, updates: Updates, sent_spans: Mapping[str, SentSpans], retry_at_ms: int) -> bool:
@@ -77,7 +78,9 @@ def _postpone(job: Job, outcome: Outcome, now_ms: int) -> None:
     if is_early and tries >= _MOST_TRIES:
         job.hold_as("parked", reason=outcome.message)
         return
-    wait_s = backoff_s(tries, outcome.retry_after_s, longest_s=_FREQUENT_S if tries <= _FREQUENT_TRIES else _SELDOM_S)
+    longest_s = _FREQUENT_S * _SLOWING ** max(min(tries, _MOST_TRIES) - _FREQUENT_TRIES, 0)
+    longest_s = longest_s if is_early else min(longest_s, _LONGEST_DEFERRAL_S)
+    wait_s = backoff_s(tries, outcome.retry_after_s, longest_s=longest_s)
     _retry(job, now_ms + round(1000 * wait_s), tries, "trace" if is_early else "retry")
 
 

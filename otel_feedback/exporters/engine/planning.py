@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from otel_feedback.concurrency import describe
 from otel_feedback.exporters.destinations.base import Exporter, ExporterConfig, IdentityChanged, Item, Memo, NeedsLink
 from otel_feedback.exporters.engine.dispatch import Parcel
-from otel_feedback.exporters.engine.state import Attempt, DeliveryState, Hold, HoldKind, SentSpans
+from otel_feedback.exporters.engine.state import AT_ONCE, Attempt, DeliveryState, Hold, HoldKind, SentSpans
 from otel_feedback.exporters.omission import Omission
 from otel_feedback.model.entry import Entry, deletion
 from otel_feedback.model.filters import Filter, matches
@@ -41,6 +41,10 @@ class Job(msgspec.Struct, gc=False):
     def is_mapped(self) -> bool:
         """Whether the destination is to have this version, whether or not it has it already."""
         return self.attempt is not self.stored and self.entry.sent is not None and not self.withdraws
+
+    @property
+    def is_left_over(self) -> bool:
+        return self.held is not None and self.held.kind == "retry" and not self.held.tries
 
     @property
     def goes_alone(self) -> bool:
@@ -93,7 +97,7 @@ class Planner:
             if (size := size + sum(len(parcel.item.body) for parcel in parcels)) > _BATCH_SPAN_BYTES:
                 for later in unread.values():  # left for the next batch
                     later.attempt, later.parcels = later.stored, []
-                    later.hold_as("retry", 1)
+                    later.hold_as("retry", AT_ONCE)
                 break
         return sent
 

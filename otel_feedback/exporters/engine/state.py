@@ -14,6 +14,7 @@ from otel_feedback.store.base import RESTORED, Reader, Transaction
 
 T = TypeVar("T")
 PAGE = 1000
+AT_ONCE = 1  # as a hold's `due_ms`, where 0 means never
 _RESUMED = "resumed"
 HoldKind = Literal["trace", "link", "retry", "parked"]
 
