@@ -16,6 +16,7 @@ from otel_feedback.context.messages import (
     ToolResult,
     after_last_question,
     last_text,
+    read_messages,
     readable,
     tool_text,
 )
@@ -150,8 +151,14 @@ def _tool_turn(call: ToolCall, result: ToolResult) -> Turn:
 
 def _use(trace: Trace[DetailedSpan], tool: Node) -> Use:
     name = trace.context_of(tool.span.span_id, facts=False).get("entity_name")
-    arguments, result = (tool_text(as_recorded(tool.span, side)) for side in (INPUT, OUTPUT))
-    return ToolCall(None, name, arguments), ToolResult(None, name, result)
+    arguments, result = (as_recorded(tool.span, side) for side in (INPUT, OUTPUT))
+    if isinstance(arguments, dict) and {key for key, value in arguments.items() if value} == {"kwargs"}:
+        arguments = arguments["kwargs"]  # a decorator's
+    # LangChain records the whole message that carries the result.
+    carried = [use.result for message in read_messages(result, "tool") for use in message.tool_results if use.id]
+    return ToolCall(None, name, tool_text(arguments)), ToolResult(
+        None, name, tool_text(carried[0] if len(carried) == 1 else result)
+    )
 
 
 def _uses_before(trace: Trace[DetailedSpan], call: Node) -> list[Use]:

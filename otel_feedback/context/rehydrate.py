@@ -149,9 +149,9 @@ class Trace(Generic[SpanT]):
 
     def answers(self) -> list[Answer]:
         """One for each marked message, else one for the trace. None where no agent or model took part."""
-        served = [node for node in self._messages if node.answer_id or node.role in ("agent", MODEL_CALL)]
+        served = [node for node in self._messages if node.answer_id or _can_answer(node)]
         target = self._default_target
-        if not served and target and any(node.role in ("agent", MODEL_CALL) for node in self.nodes.values()):
+        if not served and target and any(map(_can_answer, self.nodes.values())):
             served = [target]
         return [
             Answer(node.span.span_id, node.span.start_unix_nano, self._context(node, self._extent(node)))
@@ -180,8 +180,9 @@ class Trace(Generic[SpanT]):
             for node in nodes
             if node.role in (PLAIN, MODEL_CALL) and read_named_agent(node.span.attributes, node.present)
         ]
-        if root and root.answer_id and root.answer_rank[0]:
-            answering = [run for run in runs if root.answer_id in (run.answer_id, run.span.span_id)]
+        top = root or max((n for n in nodes if n.parent is None and is_entry(n.span)), key=_prominence, default=None)
+        if top and top.answer_id and top.answer_rank[0]:
+            answering = [run for run in runs if top.answer_id in (run.answer_id, run.span.span_id)]
             runs = answering or [run for run in runs if run.role == "agent" and not run.answer_id]
         if runs:
             return max(runs, key=_prominence)
@@ -414,6 +415,11 @@ class Trace(Generic[SpanT]):
         outermost = outermost or (node if entity else None)
         top = span if node.is_adopted else top
         return _Lineage({**above.built_in, **own}, mapped, entity, agent, outermost, is_wrapped, top, own.get("model"))
+
+
+def _can_answer(node: Node) -> bool:
+    """OpenLLMetry marks the creation of an agent as an agent too."""
+    return node.role in ("agent", MODEL_CALL) and node.span.attributes.get(libraries.OPERATION) != "create_agent"
 
 
 def _prominence(node: Node) -> tuple[object, ...]:

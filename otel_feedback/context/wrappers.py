@@ -26,7 +26,9 @@ def wrapped_agent(nodes: dict[str, Node], node: Node, entity: Context) -> Contex
                 # ADK names its workflow after the agent.
                 return agent if is_nameless or agent["entity_name"] == entity.get("entity_name") else None
     name = _agent_without_span(path) if is_nameless else None
-    return {"entity_type": "agent", "entity_name": name} if name else None
+    if name:
+        return {"entity_type": "agent", "entity_name": name}
+    return {"entity_type": "agent"} if node.role == "agent" and has_stock_name(entity) else None
 
 
 def has_stock_name(entity: Context) -> bool:

@@ -85,9 +85,10 @@ def test_without_content_a_few_words_by_another_model_are_not_the_answer():
     assert live(span("root", None, {}, 1, 9), *calls).derive().context["model"] == "main"
 
 
-def test_the_agent_that_answered_outranks_a_later_one_for_the_title():
+@pytest.mark.parametrize("caller", [None, "browser"])
+def test_the_agent_that_answered_outranks_a_later_one_for_the_title(caller):
     trace = live(
-        span("http", None, {MESSAGE: "m"}, 1, 9),
+        span("http", caller, {MESSAGE: "m"}, 1, 9, has_remote_parent=bool(caller)),
         *(span("a", "http", agent("support"), 2, 5), span("1", "a", chat("main"), 3, 4)),
         *(span("b", "http", agent("titler"), 6, 8, name="invoke_agent titler"), span("2", "b", chat("mini"), 6, 7)),
     )
@@ -138,6 +139,17 @@ def test_a_wrapper_gives_way_to_the_agent_that_answered(name, kind, entity):
     )
     context = trace.derive().context
     assert (context["entity_name"], context["root_entity_name"]) == (entity, entity)
+
+
+def test_a_frameworks_name_is_not_a_nameless_agents():
+    trace = live(span("w", None, {}, 1, 9, name="haystack.agent.run"), span("c", "w", chat("m"), 2, 3))
+    context = trace.derive().context
+    assert (context["entity_type"], context.get("entity_name")) == ("agent", None)
+
+
+def test_creating_an_agent_is_no_answer():
+    created = {"traceloop.span.kind": "agent", "gen_ai.operation.name": "create_agent"}
+    assert live(span("a", None, created, 1, 2)).answers() == []
 
 
 def test_a_running_wrapper_gives_no_name_that_would_outrank_the_agents():

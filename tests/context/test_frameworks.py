@@ -93,6 +93,14 @@ def test_the_messages_keep_each_tools_call_and_result(name):
     assert [message.role for message in (*messages[:2], *messages[-2:])] == ["system", "user", "tool", "assistant"]
 
 
+@pytest.mark.parametrize("name", ["langgraph-langsmith", "mlflow-default", "haystack-default", "pydantic-ai"])
+def test_a_tools_turn_is_its_bare_arguments_and_result(name):
+    trace = recorded_run(name)
+    last = [span for span in trace.spans if trace.nodes[span.span_id].role == "tool"][-1]
+    turn = read_turn(trace, last.span_id)
+    assert (turn.input, turn.output) == ('{"order_id":"A17"}', "shipped Monday")
+
+
 @pytest.mark.parametrize("name", REPORTS)
 def test_a_reported_shape_is_read_right(name):
     report = REPORTS[name]
