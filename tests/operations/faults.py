@@ -4,7 +4,9 @@ python -m tests.operations.faults --kills 200
 """
 
 import argparse
+import base64
 import itertools
+import os
 import random
 import resource
 import shutil
@@ -24,7 +26,7 @@ from tests.support import wire
 from tests.support.server import Server, eventually
 
 _KILLS_A_CHECK = 20
-_MOST_GROWTH_MIB = 64
+_MOST_GROWTH_MIB, _MOST_MIB = 64, 476  # which is 500 MB
 
 
 @contextmanager
@@ -133,6 +135,61 @@ def full_disk(folder, seed):
     yield f"a full disk ({'tmpfs' if mounted else 'a file size limit'}): refused retryably, and recovered unaided"
 
 
+def _send_trace(api, number, size, user="ada"):
+    """It holds an image, as base64."""
+    attributes = {"user.id": user, "input": base64.b64encode(os.urandom(size * 3 // 4)).decode()}
+    return api.post_otlp("traces", wire.traces(*wire.agent_run(f"{number:032x}", attributes=attributes)))
+
+
+def filling_disk(folder):
+    """Spans fill the disk, another program takes the rest, and each way of deleting still frees it."""
+    with small_disk(folder / "data") as mounted, serving(folder) as server:
+        if not mounted:
+            yield "a filling disk: left out, since it takes root"
+            return
+        api, numbers, ballast = server.api(), itertools.count(1), server.data / "ballast"
+        for way in "a bulk delete", "an erasure":
+            sent = [*itertools.takewhile(lambda n: _send_trace(api, n, 500_000).status_code == 200, numbers)]
+            assert len(sent) > 50
+            eventually(lambda: api.call("GET", "/storage")["refusingSpans"] and "spans are being refused" in server.log)
+            api.create()
+            eventually((server.data / "spare").exists)
+            with suppress(OSError), ballast.open("ab", buffering=0) as file:
+                while file.write(bytes(1_000_000)):
+                    pass
+            if way == "an erasure":
+                assert api.call("POST", "/erase", {"userId": "ada"})["tracesDeleted"] >= len(sent)
+            else:
+                api.call("POST", "/traces/delete", {"traceIds": [f"{n:032x}" for n in sent]})
+            eventually(lambda: _send_trace(api, next(numbers), 500_000, "bob").status_code == 200, 90)
+            ballast.unlink()
+            yield f"a filling disk: {way} freed it of {len(sent)} traces"
+
+
+def large_traces(folder, count):
+    """Under a memory cap, half are erased and the others pruned."""
+    with serving(folder) as server:
+        api, peaks = server.api(), []
+        _cap_memory(server)
+        for number in range(1, count + 1):
+            assert _send_trace(api, number, 11_000_000, "ada" if number % 2 else "bob").status_code == 200
+        erased = api.http.post("/erase", json={"userId": "ada"}, timeout=900)
+        assert erased.json()["tracesDeleted"] == (count + 1) // 2
+        peaks.append(memory_mib(server, "VmHWM"))
+        server.stop()
+        server.config = {"retention": {"unrated_traces": "1s"}}
+        _cap_memory(server.start())
+        eventually(lambda: (server.data / "feedback.sqlite").stat().st_size < 11_000_000, 900)
+        peaks.append(memory_mib(server, "VmHWM"))
+    assert max(peaks) < _MOST_MIB, peaks
+    yield f"{count} traces of 11 MB: erased within {peaks[0]} MiB, and pruned within {peaks[1]} MiB"
+
+
+def _cap_memory(server):
+    """The limit counts threads' untouched stacks too, so it only stops a runaway; the peak is checked afterwards."""
+    resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (3 * _MOST_MIB * 2**20,) * 2)
+
+
 def slow_clients(folder, seed, requests):
     """Beside clients that never finish, the load goes on and memory stays flat."""
     beginnings = [
@@ -162,12 +219,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--requests", type=int, default=30_000, help="how long memory is watched")
+    parser.add_argument("--large-traces", type=int, default=130)
     parser.add_argument("--seed", type=int, default=1)
     options, started = parser.parse_args(), time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         for report in itertools.chain(
             kills(Path(folder, "kills"), options.seed, options.kills),
             full_disk(Path(folder, "full"), options.seed),
+            filling_disk(Path(folder, "filling")),
+            large_traces(Path(folder, "large"), options.large_traces),
             slow_clients(Path(folder, "slow"), options.seed, options.requests),
         ):
             print(f"{time.monotonic() - started:5.0f} s  {report}", flush=True)

@@ -23,6 +23,14 @@ def test_a_full_disk_is_refused_retryably_shows_in_readiness_and_loses_nothing(t
     assert list(faults.full_disk(tmp_path, seed=1))
 
 
+def test_deleting_frees_a_disk_that_is_full(tmp_path):
+    assert list(faults.filling_disk(tmp_path))
+
+
+def test_large_traces_are_erased_and_pruned_in_bounded_memory(tmp_path):
+    assert list(faults.large_traces(tmp_path, count=30))
+
+
 def test_slow_clients_stop_no_one_and_memory_stays_flat(tmp_path):
     assert list(faults.slow_clients(tmp_path, seed=1, requests=300))
 
