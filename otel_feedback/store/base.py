@@ -66,9 +66,6 @@ class Reader(Protocol):
     def trace_sizes(self, trace_ids: Collection[str]) -> dict[str, int]:
         """For each stored trace, the bytes that it takes as stored, which grow with each chunk. Reads no spans."""
 
-    def spans(self, trace_ids: Collection[str]) -> dict[str, bytes]:
-        """For each stored trace, the data of its chunks joined."""
-
     def traces(self, trace_ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
         """Each stored trace's id and the data of its chunks joined, holding a few MB plus one trace at a time."""
 

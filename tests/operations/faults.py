@@ -30,8 +30,8 @@ _MOST_GROWTH_MIB, _MOST_MIB = 64, 476  # which is 500 MB
 
 
 @contextmanager
-def serving(folder):
-    server = Server(folder).start()
+def serving(folder, store_url=None):
+    server = Server(folder, store_url).start()
     try:
         yield server
     finally:
@@ -166,10 +166,14 @@ def filling_disk(folder):
             yield f"a filling disk: {way} freed it of {len(sent)} traces"
 
 
-def large_traces(folder, count):
+def large_traces(folder, count, store_url=None):
     """Under a memory cap, half are erased and the others pruned."""
-    with serving(folder) as server:
+    with serving(folder, store_url) as server:
         api, peaks = server.api(), []
+
+        def is_gone(number):
+            return api.http.get(f"/traces/{number:032x}").status_code == 404
+
         _cap_memory(server)
         for number in range(1, count + 1):
             assert _send_trace(api, number, 11_000_000, "ada" if number % 2 else "bob").status_code == 200
@@ -179,7 +183,8 @@ def large_traces(folder, count):
         server.stop()
         server.config = {"retention": {"unrated_traces": "1s"}}
         _cap_memory(server.start())
-        eventually(lambda: (server.data / "feedback.sqlite").stat().st_size < 11_000_000, 900)
+        eventually(lambda: not api.call("POST", "/answers/sample", {})["answers"] and is_gone(count), 900)
+        assert api.call("POST", "/answers/breakdown", {})["groups"][0]["answers"] >= count // 2
         peaks.append(memory_mib(server, "VmHWM"))
     assert max(peaks) < _MOST_MIB, peaks
     yield f"{count} traces of 11 MB: erased within {peaks[0]} MiB, and pruned within {peaks[1]} MiB"

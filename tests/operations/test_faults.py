@@ -27,8 +27,8 @@ def test_deleting_frees_a_disk_that_is_full(tmp_path):
     assert list(faults.filling_disk(tmp_path))
 
 
-def test_large_traces_are_erased_and_pruned_in_bounded_memory(tmp_path):
-    assert list(faults.large_traces(tmp_path, count=30))
+def test_large_traces_are_erased_and_pruned_in_bounded_memory(tmp_path, new_store_url):
+    assert list(faults.large_traces(tmp_path, 40, new_store_url()))
 
 
 def test_slow_clients_stop_no_one_and_memory_stays_flat(tmp_path):

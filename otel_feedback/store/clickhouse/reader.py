@@ -84,9 +84,6 @@ class ClickHouseReader:
             sizes[trace_id] += size
         return {key: sizes[key] for key in trace_ids if key in sizes}
 
-    def spans(self, trace_ids: Collection[str]) -> dict[str, bytes]:
-        return dict(self.traces(trace_ids))
-
     def traces(self, trace_ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
         sizes = self.trace_sizes(trace_ids) if len(trace_ids) > 1 else dict.fromkeys(trace_ids, 0)
         for batch in by_size(sizes, READ_BYTES):

@@ -99,9 +99,6 @@ class SqliteReader:
         found = msgspec.json.decode(one_row(self.db, sql, as_list(keys), self.tenant)[0])
         return {key: found[key] for key in trace_ids if key in found}
 
-    def spans(self, trace_ids: Collection[str]) -> dict[str, bytes]:
-        return dict(self.traces(trace_ids))
-
     def traces(self, trace_ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
         decompress = zstandard.ZstdDecompressor().decompress
         for trace_id, chunks in groupby(self._chunks(trace_ids), itemgetter(0)):
