@@ -49,6 +49,7 @@ class TypeFilters(_Texts, ContextFilters, total=False):
     negative: bool | None
     evaluator: bool | None
     disagreement: Mapping[str, Any] | None
+    theme: str | None
     label: str | Sequence[str] | None
     search: str | None
     metadata_key: str | Sequence[str] | None

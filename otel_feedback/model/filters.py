@@ -171,7 +171,7 @@ class Raters(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 _TYPE_OF_KIND = {"list": _AllOf, "number": _Number | NumberRange}
-_RESOLVED_BY_SERVER = {"negative": bool, "evaluator": bool, "disagreement": Raters}
+_RESOLVED_BY_SERVER = {"negative": bool, "evaluator": bool, "disagreement": Raters, "theme": str}
 
 FILTER_TYPES: dict[str, Any] = {
     **{field.json_name: _TYPE_OF_KIND.get(field.kind, field.type) for field in FIELDS.values() if field.kind},
