@@ -115,8 +115,8 @@ def test_a_reported_shape_is_read_right(name):
 
 
 @pytest.mark.parametrize("signals", [("traces", "logs"), ("logs", "traces")])
-def test_a_server_joins_an_early_vote_its_spans_and_its_content_records(start_server, signals):
-    api, run = start_server().api(), RUNS["openai-v2-logs"]
+def test_a_server_joins_an_early_vote_its_spans_and_its_content_records(api, signals):
+    run = RUNS["openai-v2-logs"]
     api.create(messageId=run["messageId"])
     for signal in signals:
         api.send(signal, (DATA / "frameworks" / f"openai-v2-logs.{signal}.pb").read_bytes())
