@@ -1,11 +1,14 @@
+import time
 from random import Random
 
 import pytest
 
+from otel_feedback.model.ids import vote_id
 from otel_feedback.service.review import inbox
+from otel_feedback.service.review.presence import Presence, Visit
 from otel_feedback.service.write import ingest
 from tests.support import wire
-from tests.web.answers import create_many, send_answer, trace_id
+from tests.web.answers import create_many, send_answer, send_tool_call, trace_id
 
 
 def ids(item):
@@ -112,6 +115,85 @@ def test_a_conversation_has_the_earlier_turns_of_its_thread_only(api):
     found = api.call("GET", f"/review/conversation/{trace_id(4)}")
     assert found["turn"]["output"] == "a4"
     assert [(turn["input"], turn["output"]) for turn in found["earlier"]] == [("q1", "a1"), ("q3", "a3")]
+
+
+def test_feedback_on_a_whole_session_shows_its_last_turn_and_those_before(api):
+    for number in 1, 2, 3:
+        said = {"gen_ai.operation.name": "chat", "session.id": "s", "input.value": f"q{number}", "output.value": "a"}
+        start_ns = (1_700_000_000 + number * 60) * 10**9
+        api.send("traces", wire.traces(wire.span(wire.ROOT_SPAN, said, trace_id(number), start_ns=start_ns)))
+    api.create(value=1, sessionId="s")
+    api.create(value=2, threadId="unknown", sessionId="s", timestamp="2023-11-14T22:15:50Z")  # before the third
+    [items] = pages(api, 25)
+    assert [item["exchanges"][0]["question"] for item in items] == ["q3", "q2"]
+    earlier = api.call("GET", f"/review/conversation/{items[0]['traceId']}")["earlier"]
+    assert [turn["input"] for turn in earlier] == ["q1", "q2"]
+
+
+def test_each_source_is_ranked_and_counted_on_its_own_scale(api):
+    votes = [("web", 0), ("web", 1), ("app", -1), ("app", 1), ("evaluator", -1)]
+    create_many(api, [{"feedbackType": "thumbs", "feedbackSource": source, "value": value} for source, value in votes])
+    [items] = pages(api, 25)
+    tones = [(item["score"], item["exchanges"][0]["feedback"][0]["tone"]) for item in items]
+    assert tones == [(0, "bad")] * 2 + [(1_000_000, "good")] * 2
+    for filters, negative in ({}, 2), ({"evaluator": "any"}, 3), ({"feedbackSource": "evaluator"}, 1):
+        assert api.call("GET", "/review/summary", **filters)["negative"] == negative
+
+
+def test_a_comment_typed_before_a_review_and_delivered_after_it_is_open(api):
+    def deliver(comment, time_ns):
+        attributes = {"gen_ai.evaluation.explanation": comment, "feedback.action": "replace"}
+        api.send("logs", wire.logs(wire.rating("f", 1, attributes, time_ns=time_ns)))
+
+    def mark():
+        api.call("PATCH", "/feedback/f/review-status", {"reviewStatus": "reviewed"})
+
+    def waiting():
+        return api.call("GET", "/review/summary", reviewStatus="needs-review")["records"]
+
+    earlier_ns = time.time_ns() - 60 * 10**9
+    deliver(None, earlier_ns)
+    mark()
+    deliver("Typed offline", earlier_ns + 10**9)
+    assert waiting() == 1
+    mark()
+    deliver("Typed offline", time.time_ns())
+    assert waiting() == 0
+
+
+def test_text_is_sent_again_only_when_the_item_or_its_trace_has_changed(api):
+    api.create(value=1, traceId=send_answer(api, 1))
+    known = {"known": [api.call("GET", "/review/inbox")["items"][0]["version"]]}
+    assert api.call("POST", "/review/inbox", known)["items"][0]["exchanges"] is None
+    send_tool_call(api, 1)
+    assert api.call("POST", "/review/inbox", known)["items"][0]["exchanges"][0]["question"] == "Is it open?"
+
+
+def test_corrections_made_before_the_trace_came_end_as_one_on_its_answer(api):
+    targets = [{"messageId": "m"}, {"traceId": wire.TRACE, "spanId": "c1" * 8}, {"messageId": "m"}]
+    for number, target in enumerate(targets):
+        api.call("POST", "/review/remarks", {"feedbackType": "correction", "value": f"No. {number}", **target})
+    api.send("traces", wire.traces(*wire.agent_run(message_id="m")))
+    assert [record["value"] for record in api.list()] == ["No. 2"]
+    assert api.call("GET", "/review/correctable", traceId=wire.TRACE)["correction"] == "No. 2"
+
+
+def test_a_remark_cannot_take_a_customers_record_or_an_undeclared_type(api):
+    taken = api.create(feedbackId=vote_id("rating", "studio:tests", trace_id=wire.TRACE), traceId=wire.TRACE, value=5)
+    for kind, status in ("rating", 409), ("thumbs", 400):
+        reply = api.http.post("/review/remarks", json={"feedbackType": kind, "value": 1, "traceId": wire.TRACE})
+        assert reply.status_code == status
+    assert [(record["feedbackId"], record["value"]) for record in api.list()] == [(taken, 5)]
+
+
+def test_a_reader_is_shown_to_their_own_tenant_until_they_fall_silent():
+    now_s = 0
+    presence = Presence(lambda: now_s)
+    presence.visit("t", "ann", Visit(browser="1", item="a"))
+    assert presence.visit("other", "eve", Visit(browser="2", item="a")) == {}
+    assert presence.visit("t", "ann", Visit(browser="3", item="b")) == {"a": ["ann"]}  # a shared key
+    now_s = 60
+    assert presence.visit("t", "bob", Visit(browser="4", item="a")) == {}
 
 
 @pytest.mark.parametrize(

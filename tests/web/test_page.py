@@ -1,20 +1,22 @@
 import csv
+import json
 import re
 import socket
+import subprocess
 from datetime import UTC, datetime, timedelta
 
 import httpx
 from playwright.sync_api import expect
 
 from tests.support import wire
-from tests.support.server import eventually
-from tests.web.answers import create_many, send_answer, trace_id
+from tests.support.server import COMMAND, eventually
+from tests.web.answers import create_many, send_answer, send_tool_call, trace_id
 
 MARKUP = '<img src=x onerror="document.title=1"> & <b>bold</b>'
 PHONE = {"width": 360, "height": 740}
 
 
-def test_the_page_allows_no_inline_script_other_host_or_framing(api):
+def test_the_page_allows_no_injected_script_other_host_or_framing(api):
     reply = httpx.get(api.url)
     policy = reply.headers["content-security-policy"]
     assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
@@ -190,3 +192,51 @@ def test_a_key_is_offered_only_what_it_may_do_and_sees_trouble(start_server, pag
     page.get_by_role("link", name="Dashboard").click()
     expect(page.get_by_role("alert").first).to_contain_text("cannot be reached")
     expect(page.get_by_role("button", name="Try again").first).to_be_visible()
+
+
+def test_a_sample_of_unrated_answers_is_rated_and_exported_for_training(api, open_view, check_accessible):
+    for number in 1, 2:
+        send_answer(api, number, f"Question {number}")
+    send_tool_call(api, 2)
+    api.create(value=1, traceId=trace_id(1))
+    eventually(lambda: api.call("POST", "/answers/sample", {})["answers"])
+    page = open_view(api, "sample?range=24h&model=model-1")
+    dealt = page.get_by_role("region", name="Sampled answer")
+    expect(dealt).to_contain_text(re.compile("1 of 1.*Question 2.*Tool opening_hours.*Duration"))
+    check_accessible(page)
+    page.get_by_role("button", name="5", exact=True).click()
+    page.get_by_role("button", name="Save rating").click()
+    expect(dealt).to_contain_text("rating 5 / 5")
+    page.get_by_role("button", name="Deal again").click()
+    expect(page.get_by_text("No unrated answer matches")).to_be_visible()
+
+    page.goto(f"{api.url}/#/inbox?status=all")
+    page.get_by_role("button", name="More formats").click()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Export as SFT").click()
+    [row] = map(json.loads, download.value.path().read_text().splitlines())
+    assert (download.value.suggested_filename, "Question 2" in str(row)) == ("feedback-sft.jsonl", True)
+    expect(page.get_by_text("Exported 1 row. Left out: 1 answer neither liked nor corrected.")).to_be_visible()
+
+
+def test_the_page_says_when_exporters_are_held_and_the_disk_fills(start_server, open_view, check_accessible, tmp_path):
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        exporters = {"otlp_http": {"endpoint": f"http://127.0.0.1:{refusing.getsockname()[1]}"}}
+        server = start_server(config={"exporters": exporters})
+        server.stop()
+        subprocess.run([*COMMAND, "backup", tmp_path / "backup", "--data", server.data], check=True)
+        subprocess.run([*COMMAND, "restore", tmp_path / "backup", "--data", tmp_path / "restored"], check=True)
+        server.args = ["--data", str(tmp_path / "restored")]
+        page = open_view(server.start().api())
+        notices = page.get_by_role("region", name="Notices")
+        expect(notices).to_contain_text("otel-feedback exporters --resume")
+
+        # The store's own tests fill a disk; here its figures are put into the real reply.
+        real = server.api().call("GET", "/storage")
+        for figures, words in ({"daysLeft": 3.2}, "about 3 days"), ({"refusingSpans": True}, "refusing spans"):
+            assert figures.keys() <= real.keys()
+            page.route("**/observability/storage*", lambda route, _, reply=real | figures: route.fulfill(json=reply))
+            page.reload()
+            expect(notices).to_contain_text(words)
+        check_accessible(page)

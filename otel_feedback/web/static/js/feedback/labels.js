@@ -32,7 +32,8 @@ export function Labels({ target, records }) {
 
   if (!type) return null;
   const own = records.find((one) => one.byReviewer && one.feedbackType === type && one.feedbackUserId === author);
-  const option = (value, at) => [value, html`${DIGITS[at] && html`<kbd aria-hidden="true">${DIGITS[at]}</kbd>`}${value}`];
+  const hint = (digit) => digit && html`<kbd aria-hidden="true">${digit}</kbd>`;
+  const option = (value, at) => [value, html`${hint(DIGITS[at])}${value}`];
   return html`
     <div class="labelling">
       ${types.length > 1

@@ -27,7 +27,7 @@ function save(blob, name) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-async function download(format, query) {
+export async function download(format, query) {
   const { unsuited } = FORMATS[format];
   const file = await getFile("/export", [...query, ["format", format], ...(unsuited ? [["counts", true]] : [])]);
   if (!unsuited) return save(file, file.name);
@@ -76,12 +76,14 @@ export function Exports({ query, rows }) {
     ${asking in FORMATS && html`
       <${Dialog} title="The export would differ from the list" onClose=${close}>
         <p>
-          The list still shows ${plural(strays, "row")} whose review status has changed. This view's export leaves
-          ${strays === 1 ? " it" : " them"} out. You can instead export all that matches the other filters, reviewed or not.
+          The list still shows ${plural(strays, "row")} whose review status has changed. This view's export leaves such
+          rows out. You can instead export all that matches the other filters, reviewed or not.
         </p>
         <div class="actions">
-          <button type="button" onClick=${() => start(asking, query)}>Leave ${strays === 1 ? "it" : "them"} out</button>
-          <button type="button" class="primary" onClick=${() => start(asking, anyStatus)}>Export reviewed or not</button>
+          <button type="button" onClick=${() => start(asking, query)}>Export without them</button>
+          <button type="button" class="primary" onClick=${() => start(asking, anyStatus)}>
+            Export reviewed or not
+          </button>
         </div>
       <//>
     `}

@@ -46,6 +46,7 @@ function Row({ item, current, tabbable, isNew, isSaving, others, onClick }) {
   const [worst] = records;
   const { question, answer } = item.exchanges.find(({ isTool }) => !isTool) ?? item.exchanges[0];
   const words = records.map(({ comment, value }) => comment || (typeof value === "string" && value)).find(Boolean);
+  const status = isReviewed(item) ? html`<${Reviewed} />` : html`<${Age} time=${worst.timestamp} />`;
   const preview = (kind, text) =>
     text && html`<span class=${`preview ${kind}`} dir="auto">${text.slice(0, PREVIEW_CHARS)}</span>`;
   return html`
@@ -58,7 +59,7 @@ function Row({ item, current, tabbable, isNew, isSaving, others, onClick }) {
           <span class="origin">${[worst.entityName, worst.model].filter(Boolean).join(" · ")}</span>
           <${Others} names=${others} brief />
           ${isNew && html`<span class="badge accent">New</span>`}
-          ${isSaving ? "Saving…" : isReviewed(item) ? html`<${Reviewed} />` : html`<${Age} time=${worst.timestamp} />`}
+          ${isSaving ? "Saving…" : status}
         </span>
         ${preview("question", question)} ${preview("answer", answer)} ${preview("words", words)}
       </button>

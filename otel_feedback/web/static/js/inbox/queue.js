@@ -23,7 +23,8 @@ async function readRows(query, count, held, before, signal) {
     const onScreen = { known: [...known.keys()], held: page ? [] : held };
     page = await ask("/review/inbox", onScreen, [...query, ...paging], signal);
     Object.assign(keys, page.held);
-    for (const item of page.items) rows.set(item.key, { ...item, exchanges: item.exchanges ?? known.get(item.version) });
+    for (const item of page.items)
+      rows.set(item.key, { ...item, exchanges: item.exchanges ?? known.get(item.version) });
   }
   // Of items that rank alike, the server gives the last changed first. Here they keep their places.
   const places = new Map(before.map((item, at) => [item.key, at]));
@@ -51,11 +52,8 @@ function setStatus({ feedbackId, revision }, reviewStatus) {
 /** `view` names the filters. Back on an item of the last view, the reader has their place; else they start afresh. */
 export function useQueue(view, query, selectedKey) {
   const { memory } = useSession();
-  const reader = useMemo(
-    () =>
-      selectedKey && memory.reader?.view === view ? memory.reader : { view, count: PAGE, marked: [], unseen: new Set() },
-    [view],
-  );
+  const afresh = () => ({ view, count: PAGE, marked: [], unseen: new Set() });
+  const reader = useMemo(() => (selectedKey && memory.reader?.view === view ? memory.reader : afresh()), [view]);
   memory.reader = reader;
   const [saving, setSaving] = useState([]);
   const latest = useLatest({ query, selectedKey });

@@ -6,7 +6,7 @@ import { randomId, stored } from "./storage.js";
 const browser = stored("browser");
 if (!browser.get()) browser.set(randomId());
 
-/** Tells the server which item is open here. Returns the names of the other readers, by the item that they have open. */
+/** Tells the server which item is open here. Returns the other readers' names, by the item that they have open. */
 export function usePresence(item = "") {
   const visit = (signal) =>
     ask("/review/presence", { browser: browser.get() ?? "", item, author: typedName.get() }, [], signal);

@@ -8,12 +8,12 @@ import { Icon } from "../ui/icon.js";
 import { Empty } from "../ui/states.js";
 
 /** Its data is null without a trace. It is read again when `revision` changes. */
-export const useConversation = (traceId, spanId, revision) =>
-  useLoad(`${traceId} ${spanId} ${revision}`, (signal) =>
-    traceId
-      ? get(`/review/conversation/${encodeURIComponent(traceId)}`, spanId ? { spanId } : {}, signal).catch(nullIfMissing)
-      : null,
+export function useConversation(traceId, spanId, revision) {
+  const path = `/review/conversation/${encodeURIComponent(traceId)}`;
+  return useLoad(`${path} ${spanId} ${revision}`, (signal) =>
+    traceId ? get(path, spanId ? { spanId } : {}, signal).catch(nullIfMissing) : null,
   );
+}
 
 export const NO_CONTENT = "Most instrumentation records message content only when it is told to.";
 
@@ -40,7 +40,9 @@ export function Conversation({ turn, tools, earlier, earlierCount, unfolded }) {
       ${earlier.length > 0 && html`<${EarlierTurns} turns=${earlier} count=${earlierCount} open=${unfolded} />`}
       ${messages.map((message) => html`<${Message} ...${message} />`)}
       <${Cut} parts=${turn.cut} />
-      ${!turn.messages.length && html`<${Empty} level="h3" title="No messages here">${turn.contentHint ?? NO_CONTENT}<//>`}
+      ${!turn.messages.length && html`
+        <${Empty} level="h3" title="No messages here">${turn.contentHint ?? NO_CONTENT}<//>
+      `}
     </div>
   `;
 }

@@ -87,7 +87,9 @@ function Heading({ traceId, layout, conversation, others }) {
   return html`
     <div class="toolbar">
       <h1>${main.entityName ?? main.name}</h1>
-      <span class="muted">${formatInstant(startMs)} · ${formatDuration(totalMs)} · ${plural(rows.length, "span")}</span>
+      <span class="muted">
+        ${formatInstant(startMs)} · ${formatDuration(totalMs)} · ${plural(rows.length, "span")}
+      </span>
       <${Others} names=${others} />
       <span class="spacer" />
       <code>${traceId}</code>

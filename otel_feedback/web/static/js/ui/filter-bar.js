@@ -37,18 +37,21 @@ export function PeriodPicker({ view, params, period, allowAll }) {
   `;
 }
 
-/** `own` names the filters that the view has other controls for, and `offered` the only ones that it takes. */
-export function Filters({ view, params, own = [], offered }) {
+/**
+ * `own` names the filters that the view has other controls for, and `offered` the only ones that it takes.
+ * `href` gives the address for a changed copy of `params`.
+ */
+export function Filters({ view, params, own = [], offered, href = (next) => link(view, next) }) {
   const [adding, setAdding] = useState(false);
   const fields = Object.entries({ ...FILTER_NAMES, metadata: "Metadata" }).filter(
     ([name]) => offered?.includes(name) ?? !own.includes(name),
   );
   const add = (name, value) => {
     setAdding(false);
-    go(link(view, narrowed(params, name, value)));
+    go(href(narrowed(params, name, value)));
   };
   const chip = ({ name, value, title, text }) => html`
-    <a class="chip" href=${link(view, without(params, name, value))} title="Remove this filter">
+    <a class="chip" href=${href(without(params, name, value))} title="Remove this filter">
       <span>${title}</span> <b>${text}</b><${Icon} name="close" />
     </a>
   `;
@@ -107,11 +110,14 @@ function FilterValue({ field, seen }) {
         <input name="value" type="number" step="any" required />
       </label>
     `;
-  const options = Object.entries(CHOICES[field] ?? {}).map(([value, text]) => html`<option value=${value}>${text}</option>`);
-  return html`
-    <label>
-      Equals
-      ${options.length ? html`<select name="value">${options}</select>` : html`<${Suggesting} name="value" from=${seen} />`}
-    </label>
-  `;
+  if (field in CHOICES)
+    return html`
+      <label>
+        Equals
+        <select name="value">
+          ${Object.entries(CHOICES[field]).map(([value, text]) => html`<option value=${value}>${text}</option>`)}
+        </select>
+      </label>
+    `;
+  return html`<label>Equals<${Suggesting} name="value" from=${seen} /></label>`;
 }
