@@ -31,10 +31,15 @@ _log = logging.getLogger(__name__)
 
 @contextmanager
 def housekeeping(core: Core) -> Iterator[None]:
-    resume = partial(erasure.resume, core, holders=destinations_holding)
+    def resume_erasures() -> None:
+        _for_each(core, core.store.tenants(erasure.SPACE), partial(erasure.resume, core, holders=destinations_holding))
+
+    def link_waiting() -> None:
+        _for_each(core, core.store.tenants(apply.UNLINKED), partial(deferred.link_waiting, core))
+
     jobs: list[tuple[str, Callable[[], object], float]] = [
-        ("erasure", partial(_for_each_tenant, core, resume, erasure.SPACE), _RESUME_S),
-        ("linking", partial(_for_each_tenant, core, partial(deferred.link_waiting, core), apply.UNLINKED), _LINK_S),
+        ("erasure", resume_erasures, _RESUME_S),
+        ("linking", link_waiting, _LINK_S),
         ("summarizing", _Summarizing(core).run, _FOLLOW_S),
         ("watching space", _SpaceWatch(core).look, _SPACE_S),
     ]
@@ -46,7 +51,7 @@ def housekeeping(core: Core) -> Iterator[None]:
     def prune_all() -> None:
         core.store.make_room()
         now_ns = clock.now_ns()
-        _for_each_tenant(core, partial(prune, core, now_ns=now_ns))
+        _for_each(core, core.store.tenants(), partial(prune, core, now_ns=now_ns))
         core.store.expire_after(*ages_s, pruned_at_s=now_ns // 10**9)
 
     if any(ages_s):
@@ -84,12 +89,15 @@ class _Summarizing:
         self._is_behind = True
         while self._is_behind:
             self._is_behind, self._tenants = False, self._core.store.tenants()
-            _for_each_tenant(self._core, self._take_turn)
+            _for_each(self._core, self._tenants, self._take_turn)
 
     def _take_turn(self, tenant: str) -> None:
         core, end = self._core, time.monotonic() + _TURN_S
+        follower, age_ns = self._follower_of(tenant), core.retention.unrated_traces_ns
         while (began := time.monotonic()) < end:
-            has_worked = self._follower_of(tenant).step(core.now_ns() // NS_PER_MS - _GATHER_MS)
+            if age_ns and follower.step((core.now_ns() - age_ns) // NS_PER_MS):
+                continue  # pruning waits for these, and the disk would fill if it never caught up
+            has_worked = follower.step(core.now_ns() // NS_PER_MS - _GATHER_MS)
             if not has_worked or self._is_busy():
                 core.stopping.wait(_REST * (time.monotonic() - began))
             if not has_worked:
@@ -127,10 +135,10 @@ class _SpaceWatch:
         self._was_refusing, self._was_short, self._said_at = space.refusing_spans, is_short, now
 
 
-def _for_each_tenant(core: Core, job: Callable[[str], None], space: str | None = None) -> None:
+def _for_each(core: Core, tenants: list[str], job: Callable[[str], None]) -> None:
     """One tenant's failure does not keep the others waiting."""
     failure = None
-    for tenant in core.store.tenants(space):
+    for tenant in tenants:
         core.check_running()
         try:
             job(tenant)

@@ -36,6 +36,14 @@ def arrival_place(cursor: str) -> tuple[int, int]:
     return arrived_ms, chunk
 
 
+Shifts = list[tuple[int, int]]
+"""Each time that the system's clock was put back: the time that it then showed, and how far arrivals lead it since."""
+
+
+def arrival_time(shifts: Shifts, system_ms: int) -> int:
+    return system_ms + next((lead for since, lead in reversed(shifts) if since <= system_ms), 0)
+
+
 class Reader(Protocol):
     """Lookups by key."""
 

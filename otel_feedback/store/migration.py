@@ -36,7 +36,7 @@ def migrate(source: EmbeddedStore, address: Address, report: Callable[[int, int]
         if schema.prepare(db, source.secret) != source.secret:
             raise ConfigError(f"{address} is in use already; migrate into a new database")
         own, fingerprint = ClickHouseReader(db, source.secret, OWN_TENANT), _fingerprint(snapshot)
-        progress = load_progress(own) or MigrationProgress(fingerprint)
+        progress = load_progress(own) or MigrationProgress(fingerprint, shifts=source.clock.shifts())
         if progress.fingerprint != fingerprint:
             raise ConfigError(f"{source.folder} has changed since it was copied to {address}; use a new database")
         save_progress(own, progress)

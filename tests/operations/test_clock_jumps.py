@@ -1,6 +1,7 @@
 """A jump of the server's clock sets off no pruning, and hides no arrival from what follows them."""
 
 import time
+from contextlib import closing
 
 import pytest
 
@@ -8,9 +9,13 @@ from otel_feedback.service.core import Core
 from otel_feedback.service.privacy import retention
 from otel_feedback.service.privacy.clock import RetentionClock
 from otel_feedback.service.privacy.policy import Retention
+from otel_feedback.store import migration
+from otel_feedback.store.clickhouse.address import parse_address
 from otel_feedback.store.embedded import EmbeddedStore
+from otel_feedback.store.opening import open_store
 from tests.operations.test_retention import DAY, TRACES, listed, send, send_spans, stored
 from tests.support import wire
+from tests.support.clickhouse import ONE_SERVER
 
 HOUR = DAY // 24
 
@@ -95,3 +100,18 @@ def test_a_chunk_that_takes_a_deleted_ones_place_in_the_same_millisecond_still_a
     send_spans(host.core, TRACES[1])
     with host.core.store.read("t") as reader:
         assert reader.arrivals(cursor, 2**62, 9)[0] == TRACES[1:2]
+
+
+def test_arrivals_go_on_in_order_after_a_move_to_clickhouse(clickhouse, tmp_path, monkeypatch):
+    url, ahead = clickhouse.new_url(**ONE_SERVER), time.time_ns() + 400 * DAY
+    with closing(EmbeddedStore(tmp_path)) as source:
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time_ns", lambda: ahead)
+            send_spans(Core(source), TRACES[0])
+        with source.read("t") as reader:
+            cursor = reader.last_arrival()
+        migration.migrate(source, parse_address(url), lambda *_: None)
+    with closing(open_store(url, None)) as store:
+        send_spans(Core(store), TRACES[1])
+        with store.read("t") as reader:
+            assert reader.arrivals(cursor, time.time_ns() // 10**6 + 60_000, 9)[0] == TRACES[1:2]

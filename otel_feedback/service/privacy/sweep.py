@@ -14,6 +14,7 @@ from otel_feedback.store.base import Transaction
 from otel_feedback.store.batches import in_batches
 
 RECORDS_AT_ONCE = 256
+_SIZED_AT_ONCE = 64  # a record may hold 1 MiB
 _ROW_BYTES = 24 * 1024  # the pages of tables and indexes that deleting one row may touch
 
 
@@ -40,8 +41,8 @@ def deletable_feedback(core: Core, tenant: str, ids: list[str]) -> Iterator[list
     """The ids, in batches that the store has room to delete. Delete each before asking for the next."""
     sizes = dict.fromkeys(ids, 0)
     with core.store.read(tenant) as reader:
-        for start in range(0, len(ids), RECORDS_AT_ONCE):
-            sizes |= {key: _size(entry) for key, entry in reader.get(ids[start : start + RECORDS_AT_ONCE]).items()}
+        for start in range(0, len(ids), _SIZED_AT_ONCE):
+            sizes |= {key: _size(entry) for key, entry in reader.get(ids[start : start + _SIZED_AT_ONCE]).items()}
     return _with_room(core, sizes)
 
 

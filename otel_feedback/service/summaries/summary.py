@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from importlib.resources import files
+from operator import attrgetter
 
 import msgspec
 from msgspec.structs import replace
@@ -25,22 +26,14 @@ _PERSON, _VOTE = "p", "v"
 _NOTES_AT_ONCE = 1000
 
 
-class Served(msgspec.Struct, array_like=True, omit_defaults=True):
-    """One answer. Only where a trace has several does it need the names by which feedback can mean it."""
+class Served(msgspec.Struct, array_like=True):
+    """One answer."""
 
     start_ms: int
     dimensions: tuple[str | None, ...]
     is_rated: bool = False
-    span_id: str | None = None
-    span_ids: Sequence[str] = ()
-    message_ids: Sequence[str] = ()
-    is_whole_trace: bool = True
-
-    def is_meant_by(self, entry: Entry) -> bool:
-        if self.span_id is None or entry.message_id in self.message_ids:
-            return True
-        span_id = entry.record().span_id
-        return span_id in self.span_ids if span_id else self.is_whole_trace
+    span_id: str | None = None  # only where the trace has other answers too
+    names: Sequence[tuple[str, str | None]] = ()  # likewise: by what feedback can mean it; ("span", None) is the trace
 
 
 class Summary(Pointed, omit_defaults=True):
@@ -115,18 +108,18 @@ def _served(trace: StoredTrace, answer: Answer, is_alone: bool) -> Served:
     served = Served(answer.start_unix_nano // NS_PER_MS, tuple(map(answer.context.get, DIMENSIONS)))
     if is_alone or (names := trace.names(answer.span_id)) is None:
         return served
-    return replace(
-        served,
-        span_id=answer.span_id,
-        span_ids=sorted(names.span_ids),
-        message_ids=sorted(names.message_ids),
-        is_whole_trace=names.is_whole_trace,
-    )
+    span_ids = [*sorted(names.span_ids), *[None] * names.is_whole_trace]
+    own = [*(("span", key) for key in span_ids), *(("message", key) for key in sorted(names.message_ids))]
+    return replace(served, span_id=answer.span_id, names=own)
 
 
 def with_feedback(core: Core, summary: Summary, feedback: Sequence[Entry]) -> Summary:
     """Given all of people's feedback on the trace. One record keeps an answer rated, so only that gets a pointer."""
-    witnesses = [next(filter(answer.is_meant_by, feedback), None) for answer in summary.answers]
+    if len(summary.answers) == 1:
+        witnesses = [min(feedback, key=attrgetter("id"), default=None)]
+    else:
+        named = {name: e for e in feedback for name in (("span", e.record().span_id), ("message", e.message_id))}
+        witnesses = [next((named[name] for name in answer.names if name in named), None) for answer in summary.answers]
     pointers = {key for key in summary.pointers if key.startswith(_PERSON)}
     pointers.update(_pointer(core, _VOTE, entry.id) for entry in witnesses if entry)
     answers = [replace(answer, is_rated=bool(entry)) for answer, entry in zip(summary.answers, witnesses, strict=True)]

@@ -13,6 +13,7 @@ from urllib3.exceptions import HTTPError
 from otel_feedback.errors import ConfigError, Unavailable
 from otel_feedback.model.limits import MAX_QUERY_S, MIB
 from otel_feedback.retry import backoff_s
+from otel_feedback.store.base import Shifts
 from otel_feedback.store.batches import in_batches
 from otel_feedback.store.clickhouse.address import Address
 
@@ -80,6 +81,7 @@ class Database:
         self.settle_ms = address.options.settle_ms
         # ClickHouse would slow an insert past the settle window here, and its repeat would add more parts.
         self.insert_settings: dict[str, Any] = dict.fromkeys(_PART_LIMITS, MOST_PARTS)
+        self.shifts: Shifts = []
         self._stamping = threading.Lock()
         self._client = self._call(_connect, address)
 

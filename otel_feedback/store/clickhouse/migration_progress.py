@@ -2,9 +2,8 @@
 
 import msgspec
 
-from otel_feedback.store.base import OWN_TENANT
+from otel_feedback.store.base import Shifts
 from otel_feedback.store.clickhouse import rows
-from otel_feedback.store.clickhouse.database import Database
 from otel_feedback.store.clickhouse.reader import ClickHouseReader
 from otel_feedback.store.clickhouse.reconciler import OWN_SPACE
 
@@ -15,11 +14,7 @@ class MigrationProgress(msgspec.Struct):
     fingerprint: str
     places: dict[str, int] = {}  # by table, the last row that is copied
     finished: bool = False
-
-
-def is_unfinished(db: Database, secret: bytes) -> bool:
-    progress = load_progress(ClickHouseReader(db, secret, OWN_TENANT))
-    return progress is not None and not progress.finished
+    shifts: Shifts = []  # arrivals go on by the embedded store's time, which their cursors hold
 
 
 def load_progress(own: ClickHouseReader) -> MigrationProgress | None:

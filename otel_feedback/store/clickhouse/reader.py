@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.limits import MIB
-from otel_feedback.store.base import Change, arrival_place
+from otel_feedback.store.base import Change, arrival_place, arrival_time
 from otel_feedback.store.batches import READ_BYTES, by_size, in_batches
 from otel_feedback.store.clickhouse.database import NEVER, STAMP_SHIFT, Database, Parameters, in_lists
 from otel_feedback.store.clickhouse.history import History, read_histories
@@ -109,7 +109,7 @@ class ClickHouseReader:
 
     def arrivals(self, after: str, before_ms: int, limit: int) -> tuple[list[str], str]:
         last_ms, last_chunk = arrival_place(after)
-        before_ms = max(min(before_ms, self.db.horizon() >> STAMP_SHIFT), 0)
+        before_ms = self._settled(before_ms)
         rows = self.select(
             f"SELECT key, chunk, trace_id FROM spans WHERE {MINE} AND kind = 'arrival' AND key >= {last_ms} "
             f"AND key < {before_ms} AND (key > {last_ms} OR chunk > {last_chunk}) ORDER BY key, chunk LIMIT {limit}"
@@ -117,7 +117,7 @@ class ClickHouseReader:
         return list(dict.fromkeys(row[2] for row in rows)), f"{rows[-1][0]} {rows[-1][1]}" if rows else after
 
     def last_arrival(self) -> str:
-        arrivals = f"FROM spans WHERE {MINE} AND kind = 'arrival' AND key < {self.db.horizon() >> STAMP_SHIFT}"
+        arrivals = f"FROM spans WHERE {MINE} AND kind = 'arrival' AND key < {self._settled(NEVER)}"
         rows = self.select(f"SELECT key, chunk {arrivals} ORDER BY key DESC, chunk DESC LIMIT 1")
         return next((f"{arrived_ms} {chunk}" for arrived_ms, chunk in rows), "")
 
@@ -131,6 +131,9 @@ class ClickHouseReader:
     def scan_notes(self, space: str, after: str, limit: int) -> dict[str, bytes]:
         bound = self.parameters()
         return self._notes(bound, space, f"key > {bound.text(after)} ORDER BY key LIMIT {limit}")
+
+    def _settled(self, before_ms: int) -> int:
+        return max(arrival_time(self.db.shifts, min(before_ms, self.db.horizon() >> STAMP_SHIFT)), 0)
 
     def _notes(self, bound: Parameters, space: str, selection: str) -> dict[str, bytes]:
         where = f"{MINE} AND space = {bound.text(space)} AND NOT dropped AND {selection}"

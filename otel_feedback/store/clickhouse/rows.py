@@ -8,6 +8,7 @@ from otel_feedback.model.limits import MIB
 from otel_feedback.model.record import LIST_FIELDS, NUMBER_FIELDS, as_text
 from otel_feedback.model.spans import TraceChunk
 from otel_feedback.model.times import to_ms
+from otel_feedback.store.base import arrival_time
 from otel_feedback.store.batches import in_batches
 from otel_feedback.store.clickhouse import schema
 from otel_feedback.store.clickhouse.database import STAMP_SHIFT, listed
@@ -83,8 +84,8 @@ def save_completions(reader: ClickHouseReader, completions: Iterable[tuple[Histo
 def add_chunks(reader: ClickHouseReader, chunks: Sequence[TraceChunk]) -> None:
     def row(stamp: int, chunk: TraceChunk) -> ChunkRow:
         pointers = reader.keys.message.many(chunk.message_ids) + reader.keys.thread.many(chunk.thread_ids)
-        start = chunk.start_unix_nano
-        return ChunkRow(stamp, stamp >> STAMP_SHIFT, chunk.trace_id, start, pointers, chunk.message_ids, chunk.data)
+        arrived_ms, start = arrival_time(reader.db.shifts, stamp >> STAMP_SHIFT), chunk.start_unix_nano
+        return ChunkRow(stamp, arrived_ms, chunk.trace_id, start, pointers, chunk.message_ids, chunk.data)
 
     def add(batch: list[TraceChunk]) -> None:
         reader.db.in_window(len(batch), lambda stamps: save_chunks(reader, map(row, stamps, batch)))

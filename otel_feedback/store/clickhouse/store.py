@@ -17,7 +17,7 @@ from otel_feedback.store.clickhouse.address import Address
 from otel_feedback.store.clickhouse.commit import commit
 from otel_feedback.store.clickhouse.database import Database, Parameters, Refused
 from otel_feedback.store.clickhouse.expiry import set_ttls
-from otel_feedback.store.clickhouse.migration_progress import is_unfinished
+from otel_feedback.store.clickhouse.migration_progress import load_progress
 from otel_feedback.store.clickhouse.ranges import Bounds
 from otel_feedback.store.clickhouse.reader import ClickHouseReader
 from otel_feedback.store.clickhouse.reconciler import PERIOD_S, Reconciler
@@ -39,8 +39,10 @@ class ClickHouseStore:
             self.db = Database(address)
             opened.callback(self.db.close)
             self.secret = schema.prepare(self.db)
-            if is_unfinished(self.db, self.secret):
+            migration = load_progress(self._begin(OWN_TENANT))
+            if migration and not migration.finished:
                 raise ConfigError(f"a migration into {address} is unfinished; run otel-feedback migrate again")
+            self.db.shifts = migration.shifts if migration else []
             opened.pop_all()
         self.settle_s = address.options.settle_ms / 1000
         self._recheck: Recheck = lambda tx, entries, chunks: None

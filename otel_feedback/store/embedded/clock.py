@@ -10,6 +10,7 @@ import apsw
 import msgspec
 
 from otel_feedback.model.times import NS_PER_MS
+from otel_feedback.store.base import Shifts, arrival_time
 
 _JUMP_MS = 60_000  # after a smaller step back, stamps stand still until the clock has caught up
 
@@ -20,7 +21,7 @@ class ArrivalClock:
     def __init__(self, db: apsw.Connection) -> None:
         saved = db.execute("SELECT value FROM meta WHERE name = 'clock'").get
         self._last_ms: int
-        self._shifts: list[tuple[int, int]]  # from which time on the system's clock, and the lead since then
+        self._shifts: Shifts
         self._last_ms, self._shifts = msgspec.json.decode(saved) if saved else (0, [])
         self._last_at = time.monotonic()
         self._lock = threading.Lock()
@@ -35,9 +36,12 @@ class ArrivalClock:
 
     def stamp_at(self, system_ms: int) -> int:
         """Chunks that had arrived before that time have lower stamps."""
+        return arrival_time(self.shifts(), system_ms)
+
+    def shifts(self) -> Shifts:
         with self._lock:
             self._observe()
-            return system_ms + next((lead for since, lead in reversed(self._shifts) if since <= system_ms), 0)
+            return self._shifts.copy()
 
     def _observe(self) -> int:
         """The stamp for now."""

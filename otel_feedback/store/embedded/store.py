@@ -55,7 +55,7 @@ class EmbeddedStore:
             except (OSError, apsw.Error) as error:
                 raise ConfigError(f"cannot use the data folder {folder}: {error}") from None
             self._opened = opened.pop_all()
-        self.secret = self._writer.state.secret
+        self.secret, self.clock = self._writer.state.secret, self._writer.state.clock
         self._idle: list[apsw.Connection] = []
         self._unindexed = tenants_in(db, ["entries"])
         self._indexer: Indexer | None = None
@@ -87,7 +87,7 @@ class EmbeddedStore:
                 db = schema.connect(self._path, cache_mib=2)
             try:
                 with db:
-                    yield SqliteReader(db, self.secret, tenant, self._writer.state.clock)
+                    yield SqliteReader(db, self.secret, tenant, self.clock)
             finally:
                 self._idle.append(db)
 
