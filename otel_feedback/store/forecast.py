@@ -4,7 +4,8 @@ import threading
 import time
 from collections import deque
 
-_DAY_S, _SAMPLE_S, _LEAST_S = 86_400, 60, 10
+_DAY_S, _HOUR_S, _SAMPLE_S = 86_400, 3600, 60
+_TELLING_SHARE = 0.01
 
 
 class Forecast:
@@ -23,6 +24,8 @@ class Forecast:
             then, size_then = self._sizes[0]
         if room_bytes <= 0:
             return 0.0
-        if now - then < _LEAST_S or size_bytes <= size_then:
+        growth = size_bytes - size_then
+        # The first minutes may be one import, so they count only if they took a real share of the room.
+        if growth <= 0 or (now - then < _HOUR_S and growth < room_bytes * _TELLING_SHARE):
             return None
-        return round(room_bytes / (size_bytes - size_then) * (now - then) / _DAY_S, 2)
+        return round(room_bytes / growth * (now - then) / _DAY_S, 2)

@@ -17,8 +17,8 @@ def test_the_days_left_follow_the_last_days_growth(monkeypatch):
         clock.monotonic = lambda: seconds
         return days.days_left(size, room)
 
-    assert at(0, 0) is None
-    assert {at(seconds, seconds) for seconds in range(60, 2 * DAY_S, 60)} == {3}
+    assert [at(0, 0), at(30, 30), at(40, 40, room=3456)] == [None, None, 0.04]
+    assert {at(seconds, seconds) for seconds in range(3600, 2 * DAY_S, 60)} == {3}
     assert [at(seconds, 2 * DAY_S) for seconds in range(2 * DAY_S, 4 * DAY_S, 60)][-1] is None
     assert at(4 * DAY_S, 2 * DAY_S, room=0) == 0
 
