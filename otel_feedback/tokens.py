@@ -14,7 +14,7 @@ from jwt.utils import base64url_decode, base64url_encode
 
 from otel_feedback.errors import ConfigError, InvalidInput, Unauthenticated
 from otel_feedback.model.ids import dashed, own_vote_id
-from otel_feedback.model.record import CONTEXT_FIELDS, FACT_FIELDS, FIELDS, Feedback, Value
+from otel_feedback.model.record import CONTEXT_FIELDS, FACT_FIELDS, FIELDS, Feedback, Value, conversation_of
 from otel_feedback.model.times import EPOCH
 from otel_feedback.model.validation import TypeRule, normalize
 
@@ -143,6 +143,6 @@ def _grant(claims: _Claims, context: Mapping[str, Any]) -> Grant:
         "value": 0,
     }
     vote = msgspec.structs.replace(msgspec.convert(fields, Feedback), **target)
-    vote.feedback_id = own_vote_id(claims.type, claims.sub, thread_id=vote.thread_id, **target)
+    vote.feedback_id = own_vote_id(claims.type, claims.sub, thread_id=conversation_of(vote), **target)
     normalize(vote)
     return Grant(vote, TypeRule(claims.values, claims.min, claims.max), claims.reasons, dashed(claims.trace_id))

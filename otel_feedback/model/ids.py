@@ -51,6 +51,11 @@ def id_bytes(normal_id: str, size: int) -> bytes | None:
     return raw if len(raw) == size and raw.hex() == normal_id else None
 
 
+def may_repeat(message_id: str) -> bool:
+    """Whether it is short enough to be a number within one conversation. Random ids are longer."""
+    return len(message_id) < 16
+
+
 def vote_id(
     feedback_type: str,
     author: str,
@@ -78,8 +83,9 @@ def own_vote_id(
     thread_id: str | None = None,
 ) -> str:
     """As `vote_id`, but apart from votes in other conversations, whose messages may have the same ids."""
+    trace_id = trace_id and normal_trace_id(trace_id)
     if message_id and trace_id:
-        return _vote_id(feedback_type, author, "message", message_id, "trace", normal_trace_id(trace_id))
+        return _vote_id(feedback_type, author, "message", message_id, "trace", trace_id)
     if message_id and thread_id:
         return _vote_id(feedback_type, author, "message", message_id, "thread", thread_id)
     return vote_id(feedback_type, author, message_id=message_id, trace_id=trace_id, span_id=span_id)

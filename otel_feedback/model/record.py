@@ -170,6 +170,11 @@ DERIVABLE_FIELDS = frozenset((*CONTEXT_FIELDS, "trace_id", "span_id", "metadata"
 """What a trace can add to a record. Of `metadata`, single keys."""
 
 
+def conversation_of(record: Feedback) -> str | None:
+    """Many libraries have only a session id."""
+    return record.thread_id or record.session_id
+
+
 def to_json_object(record: Feedback) -> dict[str, Any]:
     """The record as the API gives it: every key present, an unset one null."""
     fields = dict(zip(FIELDS_BY_JSON_NAME, msgspec.structs.astuple(record), strict=True))

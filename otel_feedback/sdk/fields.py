@@ -28,6 +28,7 @@ class Target(TypedDict, total=False):
     span_id: Id | None
     message_id: Id | None
     thread_id: Id | None
+    session_id: Id | None
 
 
 class Fields(ContextKeywords, total=False):

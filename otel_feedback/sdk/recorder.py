@@ -13,7 +13,7 @@ from otel_feedback.errors import ConfigError, InvalidInput
 from otel_feedback.model import validation
 from otel_feedback.model.entry import Action, Entry
 from otel_feedback.model.ids import dashed, own_vote_id, random_id
-from otel_feedback.model.record import Feedback, Value
+from otel_feedback.model.record import Feedback, Value, conversation_of
 from otel_feedback.model.times import EPOCH, NS_PER_MS, from_ms
 from otel_feedback.model.validation import TypeRule
 from otel_feedback.otlp import wire
@@ -210,7 +210,7 @@ def _read_vote(feedback_type: str, value: object, author: Id, fields: Mapping[st
             message_id=vote.message_id,
             trace_id=vote.trace_id,
             span_id=vote.span_id,
-            thread_id=vote.thread_id,
+            thread_id=conversation_of(vote),
         )
     except UnicodeEncodeError:
         raise InvalidInput("text holds a lone surrogate, which is not Unicode") from None

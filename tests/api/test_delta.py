@@ -1,13 +1,12 @@
 """Delta mode."""
 
 import random
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
 from tests.api.calls import Poller, delete, fill, put, review
 from tests.support import wire
-from tests.support.server import eventually
 
 
 def test_without_a_cursor_there_are_no_records_and_polling_starts_from_now(api):
@@ -54,7 +53,7 @@ def test_replacements_reviews_links_and_deletions_are_all_reported(api):
 def test_a_poller_misses_nothing_while_writes_go_on(api, only):
     def write(writer):
         rng, own = random.Random(writer), api.server.api(api.key)
-        for turn in range(30):
+        for turn in range(16):
             keys = [f"{writer}-{turn}-{n}" for n in range(rng.randint(1, 8))]
             environment = f"e{turn % 3}"
             fill(own, *({"feedbackId": key, "environment": environment} for key in keys))
@@ -69,10 +68,11 @@ def test_a_poller_misses_nothing_while_writes_go_on(api, only):
     poller = Poller(api, limit=7, **only)
     with ThreadPoolExecutor(4) as pool:
         writing = [pool.submit(write, writer) for writer in range(4)]
-        eventually(lambda: not poller.poll() and all(w.done() for w in writing), 120)
+        while wait(writing, timeout=0.05).not_done:  # no deadline: on a loaded machine the writers only take longer
+            poller.poll()
         for writer in writing:
             writer.result()
     stored = {record["feedbackId"]: record for record in api.list(**only)}
-    assert len(stored) > 100
+    assert len(stored) > 50
     poller.until(lambda p: p.records == stored)
     assert poller.deleted

@@ -125,3 +125,10 @@ def test_feedback_that_is_acknowledged_and_discarded_is_counted(core, clock):
     ingest.receive_logs(core, "t", wire.logs(wire.rating("b", trace_id=wire.TRACE, time_ns=clock[0] - SECOND)))
     api_writes.create(core, "t", WriteRequest({"feedbackId": "a", "feedbackType": "rating", "value": 2}))
     assert [(r.reason, r.count) for r in core.activity.recent_refusals("t")] == [(ON_DELETED, 1)] * 3
+
+
+def test_a_fast_clocks_writes_keep_their_order_within_one_request(core, clock):
+    ahead, replace = clock[0] + 2 * SECOND, {"feedback.action": "replace"}
+    writes = [wire.rating("a", 5, replace, time_ns=ahead), wire.deletion("a", time_ns=ahead + 1)]
+    ingest.receive_logs(core, "t", wire.logs(*writes, wire.rating("a", 1, replace, time_ns=ahead + 2)))
+    assert value(core) == 1

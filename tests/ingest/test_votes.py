@@ -126,3 +126,23 @@ def test_the_vectors_of_ids_that_name_a_conversation():
         {"message_id": v["messageId"], "trace_id": v.get("traceId"), "thread_id": v.get("threadId")} for v in vectors
     ]
     assert [own_vote_id("thumbs", "user-7", **name) for name in names] == [vector["id"] for vector in vectors] != []
+
+
+def test_a_vote_waits_for_its_own_conversation_and_outlives_the_deletion_of_another(core):
+    def delete(core, tenant):
+        deletes.delete_traces(core, tenant, DeleteTracesRequest([TRACE]))
+
+    first, second = (run(key, **{"gen_ai.conversation.id": key}) for key in (TRACE, OTHER))
+    on_first, on_second = (vote(n, n, message_id="m1", thread_id=key) for n, key in enumerate((TRACE, OTHER), 1))
+    assert [r.link_status for r in records(core, first, on_first, on_second)] == ["linked", "pending"]
+    for steps in (on_first, on_second, delete), (delete, on_first, on_second):
+        assert [(r.value, r.trace_id) for r in records(core, first, *steps, second)] == [(2, OTHER)]
+
+
+def test_two_messages_of_one_span_are_two_answers(core):
+    both = (vote(n, n, message_id=key, trace_id=TRACE, span_id=ROOT_SPAN) for n, key in enumerate(("m0", "m1"), 1))
+    assert values(core, run(), *both) == [1, 2]
+
+
+def test_a_retraction_by_mlflows_spelling_reaches_the_vote(core):
+    assert values(core, run(), vote(1, 1, message_id="m1"), retract(2, trace_id=f"tr-{TRACE}")) == []

@@ -10,7 +10,7 @@ from otel_feedback.model.times import NS_PER_MS, to_ms
 from otel_feedback.store.base import MARKERS, Reader, Transaction
 
 Subject = tuple[str | None, ...]
-"""("trace", id), ("message", id), or ("person", user, organization or None)."""
+"""("trace", id), ("message", id), ("thread", id), or ("person", user, organization or None)."""
 
 SPACE = MARKERS
 _LATEST, _LATEST_TRACE, _FLOOR, _CORRECTED = "latest", "latest_trace", "floor", "corrected"

@@ -7,14 +7,15 @@ import msgspec
 from msgspec.structs import replace
 
 from otel_feedback.model.entry import UNDATED, Entry, merge
-from otel_feedback.model.ids import random_id
+from otel_feedback.model.ids import may_repeat, random_id
+from otel_feedback.model.spans import TraceChunk
 from otel_feedback.service.core import Core
 from otel_feedback.service.privacy.markers import Markers, dated_before
 from otel_feedback.service.write import votes
-from otel_feedback.service.write.linking import StoredTrace, link, stored_traces
+from otel_feedback.service.write.linking import StoredTrace, link, needed_thread, stored_traces
+from otel_feedback.service.write.versions import arrival_times, redate
 from otel_feedback.service.write.versions import deleted as deleted
 from otel_feedback.service.write.versions import next_version as next_version
-from otel_feedback.service.write.versions import redate
 from otel_feedback.store.base import Reader, Transaction
 
 TOO_OLD = "the feedback is older than what retention has already pruned here, so it could be a replay of deleted data"
@@ -44,7 +45,7 @@ def apply_writes(
     if stored is None:
         stored = tx.get([write.id for write in writes])
 
-    applied, merged = Applied(), dict[str, Entry]()
+    applied, merged, arrivals = Applied(), dict[str, Entry](), arrival_times(writes, now)
     for at, (write, covered) in enumerate(zip(writes, markers.covering(writes), strict=True)):
         if UNDATED < write.version < markers.floor and write.id not in stored:
             applied.too_old.update([at] if write.sent else [])
@@ -52,7 +53,9 @@ def apply_writes(
             applied.discarded += 1
         else:
             old = merged.get(write.id) or stored.get(write.id)
-            new = merged[write.id] = merge(old, write if write.action == "create" else redate(write, old, now))
+            new = merged[write.id] = merge(
+                old, write if write.action == "create" else redate(write, old, now, arrivals)
+            )
             applied.discarded += bool(write.sent and not new.sent and not new.superseded)
     _link_and_store(core, tx, markers, [e for e in merged.values() if e is not stored.get(e.id)], applied, stored)
     return applied
@@ -91,18 +94,20 @@ def defer(tx: Transaction, work: Iterable[tuple[str, str | None]]) -> dict[str, 
 def store_deletions(core: Core, tx: Transaction, tombstones: Sequence[Entry]) -> None:
     """Deleting a vote by any of its ids deletes it."""
     tx.put(tombstones)
-    tx.put(votes.outvoted(tx, Markers(tx, core.store.secret), tombstones))
+    tx.put(votes.outvoted(tx, Markers(tx, core.store.secret), tombstones, core.now_ns()))
 
 
 def mark_traces(
-    core: Core, tx: Transaction, trace_ids: Collection[str], at_ns: int, message_ids: Collection[str] = ()
+    core: Core, tx: Transaction, trace_ids: Collection[str], at_ns: int, chunk: TraceChunk | None = None
 ) -> list[Entry]:
-    """Delete the traces' spans and mark them with their message ids. Returns the feedback on them."""
-    messages = set(message_ids)
+    """Delete the traces' spans and mark them with their message ids, and `chunk`'s. Returns the feedback on them."""
+    messages, threads = (set(chunk.message_ids), set(chunk.thread_ids)) if chunk else (set(), set())
     for _, trace in stored_traces(tx, core.conventions, trace_ids):
-        messages |= trace.message_ids()
+        messages |= (own := trace.message_ids())
+        if any(map(may_repeat, own)):
+            threads |= trace.values("thread_id") | trace.values("session_id")
     tx.delete_spans(trace_ids)
-    return mark_late(core, tx, trace_ids, at_ns, messages)
+    return mark_late(core, tx, trace_ids, at_ns, messages, threads)
 
 
 def mark_stored_traces(core: Core, tx: Transaction, last_starts: Mapping[str, int], at_ns: int) -> list[Entry]:
@@ -118,13 +123,20 @@ def mark_stored_traces(core: Core, tx: Transaction, last_starts: Mapping[str, in
 
 
 def mark_late(
-    core: Core, tx: Transaction, trace_ids: Collection[str], at_ns: int, message_ids: Collection[str]
+    core: Core,
+    tx: Transaction,
+    trace_ids: Collection[str],
+    at_ns: int,
+    message_ids: Collection[str],
+    thread_ids: Collection[str],
 ) -> list[Entry]:
     """As `mark_traces`, leaving spans alone: for message ids that come to light after the deletion."""
     traces, markers = set(trace_ids), Markers(tx, core.store.secret)
     markers.mark(tx, [("trace", key) for key in traces], at_ns)
-    markers.mark(tx, [("message", key) for key in message_ids], min(at_ns, core.now_ns()))
+    named = [*(("message", key) for key in message_ids), *(("thread", key) for key in thread_ids)]
+    markers.mark(tx, named, min(at_ns, core.now_ns()))
     found = tx.feedback_on(trace_ids=traces, message_ids=message_ids)
+    found = [entry for entry in found if entry.trace_id or needed_thread(entry) in (None, *thread_ids)]
     # Feedback with only a message id may be about another trace that has that id.
     unlinked = {entry.message_id for entry in found if entry.trace_id is None and entry.message_id}
     claims = tx.traces_with("message", unlinked) if unlinked else {}
@@ -155,7 +167,7 @@ def _link_and_store(
             applied.discarded += 1
         applied.changed[entry.id] = entry
     tx.put([*applied.changed.values()])
-    if superseded := votes.outvoted(tx, markers, [*applied.changed.values()]):
+    if superseded := votes.outvoted(tx, markers, [*applied.changed.values()], core.now_ns()):
         tx.put(superseded)
         applied.changed |= {entry.id: entry for entry in superseded}
     work = ((trace_id, key) for trace_id, ids in linked.deferred.items() for key in ([None] if whole_traces else ids))

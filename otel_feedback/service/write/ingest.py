@@ -162,10 +162,10 @@ def discard_deleted(core: Core, tx: Transaction, chunks: Sequence[TraceChunk]) -
             discarded.add(chunk.trace_id)
             if times.get(("trace", chunk.trace_id)) == at:
                 # The deletion saw all that is on the trace itself, and what it left was outside its scope.
-                late = apply.mark_late(core, tx, [chunk.trace_id], at, chunk.message_ids)
+                late = apply.mark_late(core, tx, [chunk.trace_id], at, chunk.message_ids, chunk.thread_ids)
                 covered = [entry for entry in late if entry.trace_id is None]
             else:
-                covered = apply.mark_traces(core, tx, [chunk.trace_id], at, chunk.message_ids)
+                covered = apply.mark_traces(core, tx, [chunk.trace_id], at, chunk)
             apply.delete_older(tx, covered, min(at, core.now_ns()))
     return discarded
 

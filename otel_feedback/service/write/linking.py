@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from otel_feedback.context.conventions import Conventions
 from otel_feedback.context.rehydrate import ReadResources, Trace
 from otel_feedback.model.entry import Derived, Entry
-from otel_feedback.model.ids import normal_trace_id
+from otel_feedback.model.ids import may_repeat, normal_trace_id
 from otel_feedback.model.limits import MIB
-from otel_feedback.model.record import Context, Feedback
+from otel_feedback.model.record import Context, Feedback, conversation_of
 from otel_feedback.otlp.stored_span import StoredSpan, load_spans
 from otel_feedback.service.privacy.markers import Markers, dated_before
 from otel_feedback.service.write import votes
@@ -63,6 +63,18 @@ def link(
     return linked
 
 
+def needed_thread(entry: Entry) -> str | None:
+    """The conversation of feedback that names no trace, and a message id that others may have too."""
+    sent = entry.sent
+    return conversation_of(sent) if sent and not sent.trace_id and may_repeat(sent.message_id or "") else None
+
+
+def _is_another_conversation(sent: Feedback, context: Context) -> bool:
+    pairs = [(getattr(sent, name), context.get(name)) for name in ("thread_id", "session_id")]
+    named, found = zip(*pairs, strict=True)
+    return any(map(all, pairs)) and set(filter(None, named)).isdisjoint(found)
+
+
 def _traces_of(reader: Reader, markers: Markers, linked: Linked) -> Iterator[tuple[int, str]]:
     """The trace of each entry that has one. The others are marked ambiguous or orphaned, or left pending."""
     by_message: list[tuple[int, Feedback, str]] = []
@@ -76,15 +88,18 @@ def _traces_of(reader: Reader, markers: Markers, linked: Linked) -> Iterator[tup
         return
     message_ids = {message_id for _, _, message_id in by_message}
     claims = reader.traces_with("message", message_ids)
-    deletions = markers.times(("message", key) for key in message_ids) if markers.latest else {}
-    threads = {thread for _, sent, _ in by_message if (thread := sent.thread_id or sent.session_id)}
+    threads = {thread for _, sent, _ in by_message if (thread := conversation_of(sent))}
+    named = [*(("message", key) for key in message_ids), *(("thread", key) for key in threads)]
+    deletions = markers.times(named) if markers.latest else {}
     turns = reader.traces_with("thread", threads) if threads and claims else {}
     for position, sent, message_id in by_message:
         entry, claimants = linked.entries[position], claims.get(message_id, {}).keys()
         deleted_at = deletions.get(("message", message_id), 0)
+        if deleted_at and (thread := needed_thread(entry)) and ("thread", thread) not in deletions:
+            deleted_at = 0
         may_be_deleted = bool(deleted_at) and dated_before(entry, deleted_at)
         # Some apps number messages within each conversation.
-        if len(own := turns.get(sent.thread_id or sent.session_id or "", {}).keys() & claimants) == 1:
+        if len(own := turns.get(conversation_of(sent) or "", {}).keys() & claimants) == 1:
             yield position, own.pop()
         elif len(claimants) + may_be_deleted > 1:
             linked.entries[position] = votes.with_aliases(_with(entry, _AMBIGUOUS))
@@ -121,6 +136,8 @@ def _link_one(entry: Entry, trace_id: str, trace: StoredTrace) -> Entry:
     target = sent.span_id, None if sent.trace_id else sent.message_id
     if (derived := trace.derive(*target)) is None:
         return entry
+    if needed_thread(entry) and _is_another_conversation(sent, derived.context):
+        return votes.with_aliases(replace(entry, derived=None)) if entry.derived else entry
     found: Context = derived.context | {"trace_id": trace_id}
     context = {
         name: value

@@ -17,7 +17,7 @@ def recheck(core: Core, tx: Transaction, entries: Sequence[Entry], chunks: Seque
         markers = Markers(tx, core.store.secret)
         covered = zip(entries, markers.covering(entries), strict=True)
         tx.put([deleted(entry, min(at, core.now_ns())) for entry, at in covered if at])
-        tx.put(votes.outvoted(tx, markers, [*tx.get([entry.id for entry in entries]).values()]))
+        tx.put(votes.outvoted(tx, markers, [*tx.get([entry.id for entry in entries]).values()], core.now_ns()))
     if chunks:
         tx.delete_spans(discard_deleted(core, tx, chunks))
         apply.relink(core, tx, feedback_on_chunks(tx, chunks), whole_traces=True)

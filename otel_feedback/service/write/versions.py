@@ -1,5 +1,7 @@
 """Versions that hold although a sender's clock, or once this server's, is ahead."""
 
+from collections.abc import Mapping, Sequence
+
 from msgspec.structs import replace
 
 from otel_feedback.model.entry import Entry, deletion, merge
@@ -22,7 +24,20 @@ def deleted(stored: Entry, at_ns: int, *, expired: bool = False) -> Entry:
     return merge(stored, tombstone)
 
 
-def redate(write: Entry, stored: Entry | None, now_ns: int) -> Entry:
+def true_version(entry: Entry, now_ns: int) -> int:
+    """Its version, or if a wrong clock left that in the future, the latest time at which it is known to have stood."""
+    if entry.version <= now_ns + _SKEW_NS:
+        return entry.version
+    return max((claimed for claimed in entry.redated or () if claimed <= now_ns), default=0) + (entry.sent is None)
+
+
+def arrival_times(writes: Sequence[Entry], now_ns: int) -> dict[int, int]:
+    """For each version that is ahead of the clock, a moment just past. They differ, and keep the versions' order."""
+    ahead = sorted({write.version for write in writes if write.version > now_ns}, reverse=True)
+    return {version: now_ns - rank for rank, version in enumerate(ahead)}
+
+
+def redate(write: Entry, stored: Entry | None, now_ns: int, arrivals: Mapping[int, int]) -> Entry:
     """The write with the version that it counts as. The entry remembers that, so a replay counts the same."""
     claimed, known = write.version, (stored and stored.redated) or {}
     if write.action == "create" or write.redated or (stored and claimed == stored.version):
@@ -37,7 +52,9 @@ def redate(write: Entry, stored: Entry | None, now_ns: int) -> Entry:
         remembered = {} if stored.version in known.values() else {stored.version: stored.version}
     elif (lead_ns := claimed - now_ns) > 0:
         # It counts as made on arrival, but still before the later writes of the same clock that overtook it.
-        version = min([now_ns, *(counted - 1 for other, counted in known.items() if 0 < other - claimed < lead_ns)])
+        version = min(
+            [arrivals[claimed], *(counted - 1 for other, counted in known.items() if 0 < other - claimed < lead_ns)]
+        )
     else:
         version = claimed
     if version == claimed:

@@ -4,7 +4,7 @@ A vote's id is derived from the name that its sender used. So each vote lists th
 answer's other names, and of all the writes to those ids the latest stands.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,8 +13,10 @@ from msgspec.structs import replace
 from otel_feedback.context.rehydrate import AnswerNames, Trace
 from otel_feedback.model.entry import Entry, Review
 from otel_feedback.model.ids import own_vote_id, trace_id_spellings, vote_id
-from otel_feedback.model.record import Feedback
+from otel_feedback.model.record import Feedback, conversation_of
+from otel_feedback.model.span_attributes import MESSAGE_ID
 from otel_feedback.service.privacy.markers import Markers
+from otel_feedback.service.write.versions import true_version
 from otel_feedback.store.base import Reader
 
 
@@ -39,7 +41,8 @@ def with_aliases(entry: Entry, trace: Trace[Any] | None = None) -> Entry:
         spans = {*names.span_ids, *[None] * names.is_whole_trace}
     elif sent.span_id:
         spans = {sent.span_id}
-    threads = {None, sent.thread_id, entry.derived.context.get("thread_id") if entry.derived else None}
+    derived = entry.derived.context if entry.derived else {}
+    threads = {None, sent.thread_id, sent.session_id, derived.get("thread_id"), derived.get("session_id")}
     ids = {derive(trace_id=trace_id, span_id=span_id) for span_id in spans} if trace_id else set()
     for message_id in filter(None, messages):
         ids.update(derive(message_id=message_id, thread_id=thread_id) for thread_id in threads)
@@ -48,7 +51,7 @@ def with_aliases(entry: Entry, trace: Trace[Any] | None = None) -> Entry:
     return entry if aliases == entry.aliases else replace(entry, aliases=aliases)
 
 
-def outvoted(reader: Reader, markers: Markers, changed: Sequence[Entry]) -> list[Entry]:
+def outvoted(reader: Reader, markers: Markers, changed: Sequence[Entry], now_ns: int) -> list[Entry]:
     """The deletions of the votes that a later write under another name replaces. Call once `changed` is stored."""
     own = [entry for entry in changed if entry.aliases or _is_retraction(entry)]
     if not own:
@@ -59,7 +62,7 @@ def outvoted(reader: Reader, markers: Markers, changed: Sequence[Entry]) -> list
     for vote in live.values():
         for other in filter(None, map(known.get, vote.aliases or ())):
             if (other.sent or _is_retraction(other)) and _is_same_answer(reader, markers, vote, other):
-                loser = min(vote, other, key=_rank)
+                loser = min(vote, other, key=partial(_rank, now_ns))
                 if loser.sent:
                     losers[loser.id] = _superseded(loser)
     return list(losers.values())
@@ -70,27 +73,32 @@ def _voter(sent: Feedback) -> str | None:
     author, message_id, trace_id = sent.feedback_user_id, sent.message_id, sent.trace_id
     if not author:
         return None
-    names: list[dict[str, Any]] = []
-    if message_id:
-        names += (
-            {"message_id": message_id} | more for more in ({"trace_id": trace_id}, {}, {"thread_id": sent.thread_id})
-        )
-    if trace_id:
-        spans = dict.fromkeys((sent.span_id, None))
-        names += ({"trace_id": text, "span_id": span} for text in trace_id_spellings(trace_id) for span in spans)
+
+    def ids(voter: str) -> Iterator[str]:
+        if message_id:
+            derive = partial(own_vote_id, sent.feedback_type, voter, message_id=message_id)
+            yield derive(trace_id=trace_id)
+            yield from (derive(thread_id=thread_id) for thread_id in {None, sent.thread_id, sent.session_id})
+        for text in trace_id_spellings(trace_id) if trace_id else ():
+            yield from (
+                vote_id(sent.feedback_type, voter, trace_id=text, span_id=span) for span in {sent.span_id, None}
+            )
+
     # A reviewer's id holds the source too, so that a customer of the same name keeps their own vote.
-    for voter in author, f"{sent.feedback_source}:{author}":
-        if any(own_vote_id(sent.feedback_type, voter, **name) == sent.feedback_id for name in names):
-            return voter
-    return None
+    return next(
+        (voter for voter in (author, f"{sent.feedback_source}:{author}") if sent.feedback_id in ids(voter)), None
+    )
 
 
 def _names(trace: Trace[Any], sent: Feedback) -> AnswerNames | None:
     """The id says which answer is meant: a message id outranks the span, which may be any that was active."""
-    if sent.message_id and (names := trace.names(None, sent.message_id)):
+    if not sent.message_id:
+        return trace.names(sent.span_id, None)
+    if names := trace.names(None, sent.message_id):
         return names
-    # A message that the trace does not mark may be one of several in it.
-    return None if sent.message_id and not sent.span_id else trace.names(sent.span_id, None)
+    # The trace does not mark this message. Its span stands in, unless the application marked another one there.
+    names = trace.names(sent.span_id, None) if sent.span_id else None
+    return None if names and any(MESSAGE_ID in trace.nodes[key].present for key in names.span_ids) else names
 
 
 def _is_same_answer(reader: Reader, markers: Markers, vote: Entry, other: Entry) -> bool:
@@ -106,7 +114,7 @@ def _is_same_answer(reader: Reader, markers: Markers, vote: Entry, other: Entry)
     # One of them names only a message id, which other conversations may use too.
     rivals = reader.votes_with_alias([bare_id])
     traces = reader.traces_with("message", [message_id]).get(message_id, {}).keys() | {e.trace_id for e in rivals}
-    threads = {entry.sent.thread_id for entry in rivals if entry.sent}
+    threads = {conversation_of(entry.sent) for entry in rivals if entry.sent}
     return len(traces - {None}) <= 1 and len(threads - {None}) <= 1 and not markers.times([("message", message_id)])
 
 
@@ -114,9 +122,9 @@ def _is_retraction(entry: Entry) -> bool:
     return entry.is_asked_deletion and not entry.superseded
 
 
-def _rank(entry: Entry) -> tuple[int, bool, str]:
+def _rank(now_ns: int, entry: Entry) -> tuple[int, bool, str]:
     """A vote wins a tie, since another server may pass on what it superseded as a deletion of that version."""
-    return entry.version, entry.sent is not None, entry.id
+    return true_version(entry, now_ns), entry.sent is not None, entry.id
 
 
 def _superseded(vote: Entry) -> Entry:
