@@ -61,7 +61,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Tell whether b is better than a: two versions, models or any two filters."""
-    sides = (with_pairs({}, pairs, "--where") for pairs in (a, b))
+    sides = _side(a, "-a"), _side(b, "-b")
     found = client.compare(_type_of(client, feedback_type, filters), *sides, **filters)
     if as_json:
         print_json(found)
@@ -160,6 +160,13 @@ def _type_of(client: "FeedbackClient", named: str | None, filters: dict[str, Any
     if not (types := client.feedback_types(**people | filters)):
         raise InvalidInput("no feedback with a number matches")
     return str(max(types, key=lambda summary: summary["count"])["feedbackType"])
+
+
+def _side(pairs: list[str], flag: str) -> dict[str, Any]:
+    try:
+        return with_pairs({}, pairs, "--where")
+    except InvalidInput as error:
+        raise InvalidInput(str(error), flag) from None
 
 
 def _rater(text: str) -> dict[str, str]:

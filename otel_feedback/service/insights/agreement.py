@@ -86,7 +86,7 @@ def disagreeing(core: Core, tenant: str, raters: Raters) -> Condition:
             raise InvalidInput(f"more than {MAX_GROUPS} records disagree; name narrower raters", "disagreement")
         batches = (seqs[start : start + _IDS_AT_ONCE] for start in range(0, len(seqs), _IDS_AT_ONCE))
         ids = (text for batch in batches for text in texts_of(table, Dimension("feedback_id"), batch).values())
-        return Equals("feedback_id", frozenset(ids))
+        return Equals("feedback_id", frozenset(filter(None, ids)))
 
     return core.store.query(tenant, work)
 
@@ -134,7 +134,7 @@ def _sides(core: Core, table: Table, raters: Raters) -> tuple[str, str]:
 def _conditions(core: Core, table: Table, rater: Rater) -> Filter:
     given = msgspec.structs.asdict(rater)
     named = tuple(Equals(field, (text,)) for field, text in given.items() if text is not None)
-    people = (*named, Not(by_evaluators(core)))
+    people: Filter = (*named, Not(by_evaluators(core)))
     # To name a type that only programs give is to ask for them.
     return people if len(named) == 1 and sql.aggregate(table, people, ["count(*)"])[0] else named
 
@@ -201,4 +201,4 @@ def _rank_correlation(a: Floats, b: Floats) -> float | None:
         if len(counts) < 2:
             return None
         ranks.append((np.cumsum(counts) - counts / 2)[places])
-    return float(np.corrcoef(*ranks)[0, 1])
+    return float(np.corrcoef(np.array(ranks))[0, 1])

@@ -29,7 +29,7 @@ _TEXTS = tuple(
 )
 _FEWEST_KEPT, _MOST_KEPT, _KEPT_SHARE = 25_000, 75_000, 0.075  # of the negative votes, and of the others
 _MOST_KEYS = 32
-_RECORDS_READ, _READ_AT_ONCE = 500, 50  # to learn the keys of metadata
+_RECORDS_READ, _READ_AT_ONCE = 500, 100  # to learn the keys of metadata
 _PRIME, _GOLDEN = 1_000_003, 618_035  # spread any run of `seq` evenly
 
 

@@ -49,7 +49,9 @@ def search(sample: Sample) -> list[Finding]:
 
 def holds(sample: Sample, finding: Finding) -> Flags:
     size = len(sample.seqs)
-    found = np.ones(size, bool) if finding.is_current is None else np.equal(sample.is_current, finding.is_current)
+    found = np.ones(size, bool)
+    if finding.is_current is not None:
+        found &= sample.is_current == finding.is_current
     for feature, condition in finding.terms:
         found &= feature.holds(condition, size)
     return found
@@ -63,7 +65,7 @@ class _Search:
         # Who votes far more than most is a stratum, and so speaks only by how their own votes differ.
         counts = np.bincount(sample.voters)
         is_prolific = counts > max(_FEWEST_PROLIFIC, _PROLIFIC_MEDIANS * np.median(counts[counts > 0]))
-        self._by_voter = (np.cumsum(is_prolific) * is_prolific)[sample.voters]
+        self._by_voter: Ints = (np.cumsum(is_prolific) * is_prolific)[sample.voters]
 
     def run(self) -> list[Finding]:
         found: list[Finding] = []
