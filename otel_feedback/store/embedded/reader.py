@@ -1,5 +1,6 @@
 """Lookups in the SQLite file."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
@@ -94,10 +95,10 @@ class SqliteReader:
         return set(self.trace_sizes(trace_ids))
 
     def trace_sizes(self, trace_ids: Collection[str]) -> dict[str, int]:
-        sizes = f"SELECT trace, sum(length(data)) AS size FROM {CHUNKS_BY_KEY} GROUP BY trace"
-        sql, keys = f"SELECT json_group_object(trace, size) FROM ({sizes})", set(self.keys.trace.many(trace_ids))
-        found = msgspec.json.decode(one_row(self.db, sql, as_list(keys), self.tenant)[0])
-        return {key: found[key] for key in trace_ids if key in found}
+        sizes: Counter[str] = Counter()
+        for trace_id, _, size in self._outline(trace_ids):
+            sizes[trace_id] += size
+        return dict(sizes)
 
     def traces(self, trace_ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
         decompress = zstandard.ZstdDecompressor().decompress
@@ -105,15 +106,18 @@ class SqliteReader:
             # A resent request repeats its chunks byte for byte.
             yield trace_id, b"".join(map(decompress, dict.fromkeys(packed for _, packed in chunks)))
 
-    def _chunks(self, trace_ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
-        """Compressed, and in the order of the ids."""
+    def _outline(self, trace_ids: Collection[str]) -> list[tuple[str, int, int]]:
+        """Each chunk's trace, slot and size, in the order of the ids. To sort or group, SQLite would load the data."""
         ranks = {trace_id: rank for rank, trace_id in enumerate(trace_ids)}
         sql = f"SELECT json_group_array(json_array(trace, slot, length(data))) FROM {CHUNKS_BY_KEY}"
         found = msgspec.json.decode(one_row(self.db, sql, as_list(self.keys.trace.many(ranks)), self.tenant)[0])
-        outline = sorted({(ranks[key], slot, key, size) for key, slot, size in found if key in ranks})
-        for batch in in_batches(outline, itemgetter(3), READ_BYTES):
+        return sorted({tuple(row) for row in found if row[0] in ranks}, key=lambda row: (ranks[row[0]], row[1]))
+
+    def _chunks(self, trace_ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
+        """Compressed, and in the order of the ids."""
+        for batch in in_batches(self._outline(trace_ids), itemgetter(2), READ_BYTES):
             joined, start = one_row(self.db, _CHUNK_DATA, as_list(row[1] for row in batch))[0], 0
-            for _, _, trace_id, size in batch:
+            for trace_id, _, size in batch:
                 yield trace_id, joined[start : start + size]
                 start += size
 
