@@ -178,6 +178,9 @@ class Table(Protocol):
     def labels(self, dimension: Dimension, keys: Sequence[Any], witnesses: Sequence[Any]) -> list[str | None]:
         """The texts behind group keys."""
 
+    def keys(self, field: str, texts: Sequence[str]) -> Sequence[Any]:
+        """The group keys of a text field's records that hold these texts: `labels` in reverse."""
+
     def number_range(self, feedback_type: str) -> tuple[float, float] | None:
         """The lowest and highest number among the type's live records."""
 

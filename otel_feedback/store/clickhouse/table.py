@@ -69,6 +69,9 @@ class ClickHouseTable:
     def labels(self, dimension: Dimension, keys: Sequence[Any], witnesses: Sequence[Any]) -> list[str | None]:
         return list(keys)
 
+    def keys(self, field: str, texts: Sequence[str]) -> Sequence[Any]:
+        return texts
+
     def number_range(self, feedback_type: str) -> tuple[float, float] | None:
         if feedback_type not in self._ranges:
             bounds = self._own_bounds or ranges.widened(self, self._bounds.get(self.reader.tenant, ranges.Bounds()))

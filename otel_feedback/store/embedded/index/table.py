@@ -90,6 +90,9 @@ class IndexTable:
             self._book.remember(dimension.field, texts)
         return [texts[key] for key in keys]
 
+    def keys(self, field: str, texts: Sequence[str]) -> Sequence[Any]:
+        return [self._book.find(field, text) for text in texts]
+
     def number_range(self, feedback_type: str) -> tuple[float, float] | None:
         return self._index.number_range(self._tenant, self._book.find("feedback_type", feedback_type))
 
