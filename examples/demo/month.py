@@ -50,7 +50,7 @@ def _turns(random: Random) -> Iterator[tuple[float, Turn, str]]:
             attributes = {
                 "user.id": f"demo-user-{random.randrange(900):03}",
                 "gen_ai.conversation.id": f"demo-thread-{day}-{thread}",
-                "gen_ai.agent.version": "v1" if age_days > 11 else "v2",
+                "gen_ai.agent.version": "v2" if thread % 2 else "v1",
                 "feedback.context.organization_id": random.choice(["example-us", "example-eu", "example-au"]),
                 "feedback.context.experiment_id": random.choice(["control", "short-answers"]),
             }

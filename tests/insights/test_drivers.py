@@ -145,6 +145,15 @@ def test_a_change_is_put_down_to_a_group_or_to_traffic(core, periods, expected):
     assert explained(core, *periods) == expected
 
 
+def test_a_group_that_got_worse_with_a_new_version_is_no_shift_in_traffic(core):
+    random = Random(7)
+    records = cast(random, plain(random, 1500, entityVersionId="v1"), [], start_ms=NOW_MS - 14 * DAY_MS)
+    now = plain(random, 300, entityVersionId="v1") + plain(random, 1200, entityVersionId="v2")
+    records += cast(random, now, [B | {"entityVersionId": "v2"}], raised=0.5)
+    found = drivers_of(core, "t", records, filters=THIS_WEEK, compare_period="previous_period")
+    assert [(own.kind, own.filters) for own in found] == [("worse", B)]
+
+
 def test_a_comparison_of_periods_needs_their_ends(api):
     reply = api.http.post("/feedback/drivers", json={"feedbackType": "thumbs", "comparePeriod": "previous_week"})
     assert (reply.status_code, reply.json()["issues"][0]["field"]) == (400, "filters.timestamp")

@@ -22,6 +22,7 @@ _SHORTLIST = 16
 _MARGIN = 2.2  # of evidence beyond the cost
 _PAIR_COST, _PERIOD_COST = 0.5, 1.0
 _LEAST_ODDS_RATIO = 1.3  # among a million votes, differences that matter to nobody are certain too
+_MOST = 0.6
 _FEWEST_PROLIFIC, _PROLIFIC_MEDIANS = 8, 3
 
 
@@ -81,7 +82,8 @@ class _Search:
             for earlier in found[:-1]:
                 if not self._stands(earlier, self._known([own for own in found if own != earlier])):
                     found.remove(earlier)
-        return sorted(map(self._named, found), key=lambda own: -self._score(own, self._known([])))
+        named = (self._with_a_past(own) if own.terms else self._named(own) for own in found)
+        return sorted(named, key=lambda own: -self._score(own, self._known([])))
 
     def _known(self, found: list[Finding]) -> _Known:
         strata, covered = self._by_voter, np.zeros(len(self._by_voter), bool)
@@ -139,10 +141,19 @@ class _Search:
         periods = [Finding((), period) for period in self._periods[1:]]
         return periods + best_of(singles, _SHORTLIST // 2) + best_of(pairs, _SHORTLIST // 2)
 
+    def _with_a_past(self, finding: Finding) -> Finding:
+        """A new version goes with time. So a pair that is new, and most of an older group, is that group got worse."""
+        is_current, inside = self._sample.is_current, holds(self._sample, finding)
+        if is_current is None or inside[~is_current].any():
+            return finding
+        for term in finding.terms if len(finding.terms) > 1 else ():
+            group = holds(self._sample, Finding((term,)))
+            if group[~is_current].sum() >= FEWEST_VOTES and inside.sum() >= _MOST * group[is_current].sum():
+                return Finding((term,), is_current=True)
+        return finding
+
     def _named(self, finding: Finding) -> Finding:
         """For a period as a whole, the value that came or went with it, such as a version."""
-        if finding.terms:
-            return finding
         rows = np.arange(len(period := holds(self._sample, finding)))
         for feature in self._sample.features:
             votes, within = feature.sums(np.ones_like(period), rows, period.astype(float))
