@@ -1,38 +1,24 @@
 """How seldom a rule cries wolf, and how soon it sees a rise: `python -m benchmarks.alerts`."""
 
-import argparse
 from statistics import median
 
-from tests.insights import streams
+from tests.insights.streams import delay, false_alerts, sittings, strangers
 
 _RUN_VOTES = 50_000
+_FIRST_SEED = 1_000_000  # the thresholds were chosen on lower ones
+STEADY = [(strangers, 0.12, 100), (strangers, 0.03, 20), (strangers, 0.4, 20), (sittings, 0.12, 10)]
+RISES = [(strangers, 20_000, 300), (strangers, 2000, 300), (strangers, 500, 300), (sittings, 20_000, 50)]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--votes", type=int, default=5_000_000, help="steady votes for each row")
-    parser.add_argument("--rises", type=int, default=500, help="rises for each row")
-    parser.add_argument("--seed", type=int, default=1_000_000)
-    options = parser.parse_args()
-    seeds = range(options.seed, options.seed + options.votes // _RUN_VOTES)
-    for voting, rate in (
-        (streams.strangers, 0.12),
-        (streams.strangers, 0.03),
-        (streams.strangers, 0.4),
-        (streams.sittings, 0.12),
-    ):
-        count = sum(streams.false_alerts(seed, voting, rate, 2000, _RUN_VOTES) for seed in seeds)
+    for voting, rate, runs in STEADY:
+        count = sum(false_alerts(_FIRST_SEED + n, voting, rate, 2000, _RUN_VOTES) for n in range(runs))
         print(
-            f"{voting.__name__}, {rate:.0%} negative: {count / options.votes * 1e5:.2f} false alerts in 100,000 votes"
+            f"{voting.__name__}, {rate:.0%} negative: {count} false alerts in {runs * _RUN_VOTES:,} votes", flush=True
         )
-    for voting, past in (
-        (streams.strangers, 20_000),
-        (streams.strangers, 2000),
-        (streams.strangers, 500),
-        (streams.sittings, 20_000),
-    ):
-        delays = [streams.delay(options.seed + n, voting, past) for n in range(options.rises)]
-        print(f"{voting.__name__}, after {past:,} votes: a rise from 12% to 24% takes a median of {median(delays):.0f}")
+    for voting, past, runs in RISES:
+        votes = median(delay(_FIRST_SEED + n, voting, past) for n in range(runs))
+        print(f"{voting.__name__}, after {past:,} votes: from 12% to 24% in a median of {votes:.0f} votes", flush=True)
 
 
 if __name__ == "__main__":
