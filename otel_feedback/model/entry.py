@@ -66,7 +66,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     expired: bool = False  # deleted by retention, not by a person
     dashed_trace_id: str | None = None  # as its sender wrote it, if that was a UUID
     aliases: list[str] | None = None  # of a vote: the ids that it would have under the answer's other names
-    superseded: bool = False  # deleted because a later vote stands under another name
+    superseded: bool = False  # a deletion that is no retraction: votes under the answer's other names stand
     redated: dict[int, int] | None = None  # versions as senders wrote them, and as they count
     retracts_on: str | None = None  # the trace of a retracted vote; never stored
 

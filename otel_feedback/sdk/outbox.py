@@ -144,7 +144,7 @@ class Outbox:
                     self._backlog.shrink()
             else:
                 self._fault = ""
-                self._settle(len(batch), outcome)
+                self._record_outcome(len(batch), outcome)
             self._log_drops(_LOG_EVERY_S)
         if self._sender:
             self._sender.close()
@@ -171,7 +171,7 @@ class Outbox:
         except Exception as error:  # If this thread died, all later feedback would wait for ever.
             return Outcome("retryable", f"sending failed with {type(error).__name__}")
 
-    def _settle(self, count: int, outcome: Outcome) -> None:
+    def _record_outcome(self, count: int, outcome: Outcome) -> None:
         refused = min(count, outcome.rejected) if outcome.status in ("accepted", "partial") else count
         if refused:
             log.error("%s refused %d feedback records: %s", self._destination, refused, outcome.message)

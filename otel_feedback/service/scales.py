@@ -27,7 +27,7 @@ class Scales:
             name, source = row.labels
             seen.setdefault(name or "", {})[source or ""] = row.figures
         self.by_type: dict[str, dict[str, Scale]] = {
-            name: dict.fromkeys(ranges, scale) if (scale := _declared(core, name)) else _infer_each(name, ranges)
+            name: dict.fromkeys(ranges, scale) if (scale := _declared(core, name)) else _infer_each(core, name, ranges)
             for name, ranges in seen.items()
         }
 
@@ -38,9 +38,14 @@ class Scales:
     def negative(self) -> Negative:
         middles: dict[str, float | Mapping[str, float]] = {}
         for name, scales in self.by_type.items():
-            own = {source: sum(scale) / 2 for source, scale in scales.items()}
+            own = {source: middle(scale) for source, scale in scales.items()}
             middles[name] = own if len(distinct := set(own.values())) > 1 else distinct.pop()
         return Negative(middles)
+
+
+def middle(scale: Scale) -> float:
+    """Values below it are negative."""
+    return sum(scale) / 2
 
 
 def scale_of(core: Core, table: Table, feedback_type: str) -> Scale | None:
@@ -67,13 +72,14 @@ def _declared(core: Core, feedback_type: str) -> Scale | None:
     return rule.scale() if rule else None
 
 
-def _infer_each(feedback_type: str, ranges: Mapping[str, Scale]) -> dict[str, Scale]:
-    """A few values say little, so a source shares a wider one's scale unless it has used both ends of its own."""
+def _infer_each(core: Core, feedback_type: str, ranges: Mapping[str, Scale]) -> dict[str, Scale]:
+    """A few values say little, so a source that has used under half of its own scale shares a wider source's."""
     scales: dict[str, Scale] = {}
     for source, (low, high) in sorted(ranges.items(), key=lambda item: (item[1][0] - item[1][1], item[0])):
         own = infer_scale(feedback_type, low, high)
-        # Thumbs are 1 or -1, so whoever sends 0 or a fraction is not on that scale.
-        fitting = (s for s in dict.fromkeys(scales.values()) if s[0] <= low and high <= s[1])
-        shared = next((scale for scale in fitting if scale != _THUMBS or not 0 <= low < 1), own)
-        scales[source] = own if own == (low, high) else shared
+        alike = {scales[other]: None for other in scales if (other in core.evaluators) == (source in core.evaluators)}
+        # Thumbs are 1 or -1, so whoever sends 0 is not on that scale.
+        fitting = (s for s in alike if s[0] <= low and high <= s[1] and not (s == _THUMBS and low == 0))
+        is_clear = high - low >= (own[1] - own[0]) / 2 or 0 < low < 1 or 0 < high < 1
+        scales[source] = own if is_clear else next(fitting, own)
     return scales

@@ -38,6 +38,8 @@ def test_negative_is_below_the_middle_of_each_sources_own_scale(api):
         ("quality", "user"): [1, 2, 3, 5, "bad"],
         ("quality", "studio"): [1],
         ("quality", "evaluator"): [0.2, 0.7],
+        ("stars", "people"): [2, 5],
+        ("stars", "evaluator"): [10, 95],
     }
     named = (
         {"feedbackId": f"{source} {value}", "feedbackType": name, "feedbackSource": source, "value": value}
@@ -45,11 +47,29 @@ def test_negative_is_below_the_middle_of_each_sources_own_scale(api):
         for value in values
     )
     fill(api, *named)
-    negative = ["app 0", "evaluator 0.2", "mail 0", "studio 1", "user 1", "user 2", "web -1"]
+    negative = [
+        "app 0",
+        "evaluator 0.2",
+        "evaluator 10",
+        "mail 0",
+        "people 2",
+        "studio 1",
+        "user 1",
+        "user 2",
+        "web -1",
+    ]
     assert ids(api.list(negative=True)) == negative
     assert ids(api.call("GET", "/feedback", mode="delta", after="0", negative=True)["feedback"]) == negative
-    assert ids(api.list(negative=False)) == ["app 1", "evaluator 0.7", "user 3", "user 5", "web 1"]
-    assert ids(api.list(negative=True, value=2)) == ["user 2"]  # other filters do not move the scale
+    assert ids(api.list(negative=False)) == [
+        "app 1",
+        "evaluator 0.7",
+        "evaluator 95",
+        "people 5",
+        "user 3",
+        "user 5",
+        "web 1",
+    ]
+    assert ids(api.list(negative=True, value=2)) == ["people 2", "user 2"]  # other filters do not move the scale
     assert ask(api, "aggregate", feedbackType="thumbs", aggregation="count", filters={"negative": True})["value"] == 3
 
 

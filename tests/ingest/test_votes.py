@@ -146,3 +146,17 @@ def test_two_messages_of_one_span_are_two_answers(core):
 
 def test_a_retraction_by_mlflows_spelling_reaches_the_vote(core):
     assert values(core, run(), vote(1, 1, message_id="m1"), retract(2, trace_id=f"tr-{TRACE}")) == []
+
+
+def test_a_sub_agent_whose_service_reports_first_is_not_taken_for_the_answer(core):
+    remote = wire.span("b4" * 8, {"gen_ai.operation.name": "invoke_agent"}, parent=TOOL_SPAN)
+    remote.kind = remote.SPAN_KIND_SERVER
+    both = vote(1, 1, trace_id=TRACE), vote(2, 2, trace_id=TRACE, span_id="b4" * 8)
+    early = lambda core, tenant: ingest.receive_spans(core, tenant, wire.traces(remote))  # noqa: E731
+    assert values(core, early, *both, run()) == [1, 2]
+
+
+def test_a_vote_that_may_be_on_either_of_two_answers_replaces_neither(core):
+    runs = [run(key, **{"gen_ai.conversation.id": "chat"}) for key in (TRACE, OTHER)]
+    both = [vote(n, n, message_id="m1", trace_id=key) for n, key in enumerate((TRACE, OTHER), 1)]
+    assert values(core, *runs, *both, vote(3, 3, message_id="m1", thread_id="chat")) == [1, 2, 3]

@@ -68,3 +68,11 @@ def test_context_that_a_later_version_derived_is_passed_over():
 def test_the_typed_keywords_are_generated_from_todays_fields():
     script = runpy.run_path(str(ROOT / "scripts" / "generate_keywords.py"))
     assert script["TARGET"].read_text() == script["generate"]()
+
+
+def test_a_later_field_is_unset_in_stored_records():
+    """Any other default would show on old records, while their columns read as null."""
+    defaults = {
+        field.name for field in msgspec.structs.fields(Feedback) if field.default not in (None, msgspec.NODEFAULT)
+    }
+    assert defaults == {"feedback_source", "source", "review_status", "link_status"}

@@ -12,7 +12,7 @@ from otel_feedback.model.transfer import TrainingCounts, TrainingFormat
 from otel_feedback.service.core import Core
 from otel_feedback.service.filters import by_evaluators
 from otel_feedback.service.query.dataset import RatedAnswer
-from otel_feedback.service.scales import Scales
+from otel_feedback.service.scales import Scales, middle
 
 _Reason = Literal["disagreed", "missing", "cut", "unsuited"]
 _Json = dict[str, Any]
@@ -69,10 +69,10 @@ class TrainingRows:
                 continue  # a vote on a tool, or on a whole thread, does not say what this answer was worth
             record = entry.record()
             scale = self._scales.of(record.feedback_type, record.feedback_source)
-            if scale and not isinstance(record.value, str) and matches(self._voters, record):
-                middle = sum(scale) / 2
-                if record.value != middle:
-                    yield record.value > middle
+            if scale is None or isinstance(record.value, str) or record.value == middle(scale):
+                continue
+            if matches(self._voters, record):
+                yield record.value > middle(scale)
 
 
 def _prompt(turn: Turn) -> list[_Json]:

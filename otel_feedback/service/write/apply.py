@@ -92,7 +92,7 @@ def defer(tx: Transaction, work: Iterable[tuple[str, str | None]]) -> dict[str, 
 
 
 def store_deletions(core: Core, tx: Transaction, tombstones: Sequence[Entry]) -> None:
-    """Deleting a vote by any of its ids deletes it."""
+    """Deleting an id that a vote would have under another name deletes that vote."""
     tx.put(tombstones)
     tx.put(votes.outvoted(tx, Markers(tx, core.store.secret), tombstones, core.now_ns()))
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from otel_feedback.model.entry import Entry, deletion, merge
+from otel_feedback.model.ids import vote_id
 
 _SKEW_NS = 5 * 10**9  # between clocks that are both right
 
@@ -21,6 +22,11 @@ def deleted(stored: Entry, at_ns: int, *, expired: bool = False) -> Entry:
     if stored.action == "replace" and not expired and stored.version not in (stored.redated or {}).values():
         # Should this server's clock prove to be ahead, that is how a replay is told from a fresh vote.
         tombstone.redated = {stored.version: stored.version}
+    if (sent := stored.sent) and sent.trace_id and sent.message_id and sent.feedback_user_id:
+        # An id made of the message id alone must not retract the votes on other traces that share it.
+        tombstone.superseded = stored.id == vote_id(
+            sent.feedback_type, sent.feedback_user_id, message_id=sent.message_id
+        )
     return merge(stored, tombstone)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from otel_feedback.context.rehydrate import AnswerNames, Trace
+from otel_feedback.context.tree import is_entry
 from otel_feedback.model.entry import Entry, Review
 from otel_feedback.model.ids import own_vote_id, trace_id_spellings, vote_id
 from otel_feedback.model.record import Feedback, conversation_of
@@ -36,7 +37,7 @@ def with_aliases(entry: Entry, trace: Trace[Any] | None = None) -> Entry:
         return entry
     derive, trace_id = partial(own_vote_id, sent.feedback_type, voter), entry.trace_id
     messages, spans = {sent.message_id}, set[str | None]()
-    if trace and (names := _names(trace, sent)):
+    if trace and (names := _certain(trace, _names(trace, sent))):
         messages |= names.message_ids
         spans = {*names.span_ids, *[None] * names.is_whole_trace}
     elif sent.span_id:
@@ -98,12 +99,31 @@ def _names(trace: Trace[Any], sent: Feedback) -> AnswerNames | None:
         return names
     # The trace does not mark this message. Its span stands in, unless the application marked another one there.
     names = trace.names(sent.span_id, None) if sent.span_id else None
-    return None if names and any(MESSAGE_ID in trace.nodes[key].present for key in names.span_ids) else names
+    return None if names and _is_marked(trace, names) else names
+
+
+def _certain(trace: Trace[Any], names: AnswerNames | None) -> AnswerNames | None:
+    """What later spans will not take back, since a superseded vote cannot return. A request's span comes last."""
+    if not (names and names.span_ids):
+        return None
+    top = trace.nodes[min(names.span_ids)]
+    while top.parent:
+        top = top.parent
+    if not is_entry(top.span):
+        return None
+    # A request from another service may be a sub-agent's, unless the application marked its message there.
+    return names if top.span.parent_id is None or _is_marked(trace, names) else names._replace(is_whole_trace=False)
+
+
+def _is_marked(trace: Trace[Any], names: AnswerNames) -> bool:
+    return any(MESSAGE_ID in trace.nodes[key].present for key in names.span_ids)
 
 
 def _is_same_answer(reader: Reader, markers: Markers, vote: Entry, other: Entry) -> bool:
     if vote.trace_id and other.trace_id:
         return vote.trace_id == other.trace_id
+    if "ambiguous" in (vote.link_status, other.link_status):
+        return False
     sent, message_id = vote.sent, vote.message_id
     assert sent
     if not message_id:
