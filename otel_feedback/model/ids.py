@@ -11,6 +11,7 @@ from otel_feedback.errors import InvalidInput
 _VOTE_NAMESPACE = bytes.fromhex("6f74656c 2d66 5565 a462 61636b766f74")
 _TRACE_ID = re.compile(r"(?:0x)?([0-9a-f]{32})|([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})", re.I | re.A)
 _OTHER_TRACE_ID = re.compile(r"tr-([0-9a-f]{32})|(?:0x)?([0-9a-f]{16})", re.I | re.A)  # MLflow's, and 64 bits
+_NUMBERED = re.compile(r"\D*\d{1,6}", re.A)
 _SPAN_ID = re.compile(r"(?:0x)?([0-9a-f]{16})", re.I | re.A)
 
 
@@ -52,8 +53,8 @@ def id_bytes(normal_id: str, size: int) -> bytes | None:
 
 
 def may_repeat(message_id: str) -> bool:
-    """Whether it is short enough to be a number within one conversation. Random ids are longer."""
-    return len(message_id) < 16
+    """Whether it could be a number within one conversation. Random ids are longer, and mix letters and digits."""
+    return len(message_id) < 16 or bool(_NUMBERED.fullmatch(message_id))
 
 
 def vote_id(
@@ -86,7 +87,7 @@ def own_vote_id(
     trace_id = trace_id and normal_trace_id(trace_id)
     if message_id and trace_id:
         return _vote_id(feedback_type, author, "message", message_id, "trace", trace_id)
-    if message_id and thread_id:
+    if message_id and thread_id and may_repeat(message_id):
         return _vote_id(feedback_type, author, "message", message_id, "thread", thread_id)
     return vote_id(feedback_type, author, message_id=message_id, trace_id=trace_id, span_id=span_id)
 

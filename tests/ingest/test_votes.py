@@ -160,3 +160,10 @@ def test_a_vote_that_may_be_on_either_of_two_answers_replaces_neither(core):
     runs = [run(key, **{"gen_ai.conversation.id": "chat"}) for key in (TRACE, OTHER)]
     both = [vote(n, n, message_id="m1", trace_id=key) for n, key in enumerate((TRACE, OTHER), 1)]
     assert values(core, *runs, *both, vote(3, 3, message_id="m1", thread_id="chat")) == [1, 2, 3]
+
+
+def test_only_a_message_id_that_may_repeat_is_told_apart_by_its_conversation():
+    def count(message_id):
+        return len({own_vote_id("rating", "ada", message_id=message_id, thread_id=key) for key in "ab"})
+
+    assert [count(key) for key in ("7", "assistant-message-1", "849eb24b-b449-53fc-95b9-4dbdb6940373")] == [2, 2, 1]
