@@ -79,8 +79,8 @@ class Selection(NamedTuple):
 
     @property
     def halves(self) -> tuple[Sequence[int], Sequence[int]]:
-        middle = len(self.edges) // 2
-        return self.edges[: middle + 1], self.edges[middle:]
+        half = len(self.edges) // 2
+        return self.edges[: half + 1], self.edges[half:]
 
     @property
     def unfiltered(self) -> Filter:
@@ -113,7 +113,7 @@ class _Metric:
             return Figures(0)
         sums = [sum(column) for column in zip(*counted, strict=True)]
         if self.scale is None:
-            return Figures(*sums)
+            return Figures(sums[0], sums[1])
         count, needs_review, negative, total, squares = sums
         return Figures(count, needs_review, negative, total / count, mean_interval(count, total, squares, self.scale))
 

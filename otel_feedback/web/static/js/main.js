@@ -1,3 +1,4 @@
+import { Compare } from "./compare/compare.js";
 import { Dashboard } from "./dashboard/dashboard.js";
 import { Inbox } from "./inbox/inbox.js";
 import { credentials, get } from "./lib/api.js";
@@ -16,6 +17,7 @@ import { Toasts } from "./ui/toasts.js";
 
 const VIEWS = new Map([
   ["dashboard", { title: "Dashboard", View: Dashboard }],
+  ["compare", { title: "Compare", View: Compare }],
   ["inbox", { title: "Inbox", View: Inbox }],
   ["sample", { title: "Sample", View: Sample }],
   ["trace", { title: "Trace", View: TraceView }],

@@ -2,7 +2,7 @@ import { formatPercent } from "../lib/format.js";
 import { html } from "../lib/preact.js";
 
 const NONE = html`<span class="change none">none before</span>`;
-const signed = (change, format) => `${change < 0 ? "−" : "+"}${format(Math.abs(change))}`;
+export const signed = (change, format) => `${change < 0 ? "−" : "+"}${format(Math.abs(change))}`;
 
 /** A mean against the previous period's. It is coloured only where the two intervals do not overlap. */
 export function MeanChange({ metric, current, previous }) {

@@ -7,11 +7,22 @@ import { Failure } from "../ui/states.js";
 
 export const loadChartLibrary = () => import("../../vendor/chart.js/chart.js");
 
+const marking = (marks, color) => ({
+  id: "marks",
+  beforeDatasetsDraw({ ctx, scales, chartArea: { top, height } }) {
+    ctx.save();
+    ctx.fillStyle = color;
+    for (const at of marks) ctx.fillRect(scales.x.getPixelForValue(at) - 1, top, 2, height);
+    ctx.restore();
+  },
+});
+
 /**
  * `datasets(color)` is given a way to resolve the style sheet's colours; it runs again when `version` changes.
  * `href(index, datasetIndex)` says where a click leads, and `describe(index)` gives a tooltip's lines.
+ * `marks` are the indexes to draw an upright line at.
  */
-export function Chart({ type, label, labels, datasets, yAxis, stacked, describe, href, version }) {
+export function Chart({ type, label, labels, datasets, yAxis, stacked, describe, href, version, marks = [] }) {
   const [canvas, theme, latest] = [useRef(), useTheme(), useLatest({ href, describe })];
   const library = useLoad("chart", loadChartLibrary);
   useEffect(() => {
@@ -26,6 +37,7 @@ export function Chart({ type, label, labels, datasets, yAxis, stacked, describe,
     const chart = new globalThis.Chart(element, {
       type,
       data: { labels, datasets: datasets(color) },
+      plugins: [marking(marks, color("bad-fill"))],
       options: {
         animation: false,
         maintainAspectRatio: false,
@@ -61,7 +73,7 @@ export function Chart({ type, label, labels, datasets, yAxis, stacked, describe,
       },
     });
     return () => chart.destroy();
-  }, [library.data, theme, version]);
+  }, [library.data, theme, version, `${marks}`]);
   if (library.error) return html`<${Failure} error=${library.error} />`;
   return html`<div class="chart"><canvas ref=${canvas} role="img" aria-label=${label} /></div>`;
 }

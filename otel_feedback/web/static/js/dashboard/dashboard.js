@@ -1,8 +1,7 @@
 // One type from one source at a time, so that unlike figures are never blended.
 import { get } from "../lib/api.js";
-import { apiQuery, forPublicRoutes } from "../lib/filters.js";
 import { formatNumber } from "../lib/format.js";
-import { ON_FEEDBACK, POLL_MS, useLoad } from "../lib/load.js";
+import { useLoad } from "../lib/load.js";
 import { bucketsOf, describePeriod, periodParams, startOfDay, usePeriod } from "../lib/period.js";
 import { html, useLayoutEffect, useState } from "../lib/preact.js";
 import { changed, go, link, replace } from "../lib/router.js";
@@ -10,30 +9,29 @@ import { Filters, PeriodPicker } from "../ui/filter-bar.js";
 import { UnlessFirstRun } from "../ui/first-run.js";
 import { Empty, Loaded } from "../ui/states.js";
 import { Tabs } from "../ui/tabs.js";
+import { alertsOnTrend, Firing, useAlerts } from "./alerts.js";
 import { Breakdown, METADATA } from "./breakdown.js";
 import { loadChartLibrary } from "./chart.js";
 import { Distribution } from "./distribution.js";
 import { Exporters } from "./exporters.js";
+import { Findings } from "./findings.js";
 import { Headline } from "./headline.js";
+import { FIGURES } from "./loading.js";
 import { metricOf } from "./metric.js";
 import { Trend, Volume } from "./trend.js";
+import { chosenType, figuresQuery, loadTypes, numbersOnly, PAIR, pairOf, readPair, withType } from "./types.js";
 
-const DEFAULT_RANGE = "14d";
-const PAIR = ["feedbackType", "feedbackSource"];
-const pairOf = (type) => JSON.stringify(PAIR.map((name) => type[name]));
+export const DEFAULT_RANGE = "14d";
 
 /** Everything that the cards show, with the address and period that it is for, so that they change together. */
 async function loadFigures(params, period, signal) {
-  const anyType = changed(params, { feedbackType: null, feedbackSource: null });
-  const found = await get("/discovery/feedback-types", forPublicRoutes(apiQuery(anyType, period)), signal);
-  const types = found.types.toSorted((a, b) => a.isEvaluator - b.isEvaluator);
-  const type = types.find((one) => PAIR.every((name) => !params.has(name) || params.get(name) === one[name]));
+  const types = await loadTypes(params, period, signal);
+  const type = chosenType(types, params);
   if (!type) return { params, period, types };
 
-  const { feedbackType, feedbackSource } = type;
-  const selected = changed(params, { feedbackType, feedbackSource });
+  const selected = withType(params, type);
   const [buckets, by] = [bucketsOf(period), params.get("by") ?? "entityName"];
-  const query = [...apiQuery(selected), ["type", feedbackType], ["edges", buckets.edges.join()]];
+  const query = figuresQuery(selected, buckets.edges);
   const [overview, groups] = await Promise.all([
     get("/review/overview", query, signal),
     by === METADATA ? null : get("/review/groups", [...query, ["by", by]], signal),
@@ -44,10 +42,8 @@ async function loadFigures(params, period, signal) {
 export function Dashboard({ params }) {
   useState(loadChartLibrary); // so that it arrives with the figures, not after them
   const period = usePeriod(params, DEFAULT_RANGE);
-  const figures = useLoad(`${params} ${period.start}`, (signal) => loadFigures(params, period, signal), {
-    ...ON_FEEDBACK,
-    everyMs: 2 * POLL_MS,
-  });
+  const figures = useLoad(`${params} ${period.start}`, (signal) => loadFigures(params, period, signal), FIGURES);
+  const alerts = useAlerts();
 
   // The type goes into the address, so that neither another period nor new feedback changes it.
   const shown = !figures.loading && figures.data?.type && link("dashboard", figures.data.params);
@@ -58,10 +54,7 @@ export function Dashboard({ params }) {
   function content(data) {
     const { types, type } = data;
     if (!types.length) return html`<${UnlessFirstRun}>${(latest) => html`<${NothingInPeriod} latest=${latest} />`}<//>`;
-    const choose = (pair) => {
-      const [feedbackType, feedbackSource] = JSON.parse(pair);
-      go(link("dashboard", params, { feedbackType, feedbackSource }));
-    };
+    const choose = (pair) => go(link("dashboard", params, readPair(pair)));
     const options = types.map((one) => [
       pairOf(one),
       html`
@@ -72,7 +65,7 @@ export function Dashboard({ params }) {
     return html`
       <${Tabs} label="Type and source" options=${options} value=${type && pairOf(type)} onChange=${choose} />
       ${type
-        ? html`<${TypeFigures} key=${pairOf(type)} ...${data} />`
+        ? html`<${TypeFigures} key=${pairOf(type)} ...${data} alerts=${alerts} />`
         : html`
             <${Empty} title=${`No ${data.params.get("feedbackType") ?? ""} feedback matches in this period`}>
               Pick another type above, or widen the period.
@@ -89,6 +82,7 @@ export function Dashboard({ params }) {
       ${period.range && html`<span class="muted small wide-only">${describePeriod(period)}</span>`}
       <${PeriodPicker} view="dashboard" params=${params} period=${period} />
     </div>
+    <${Firing} alerts=${alerts} />
     <${Loaded} from=${figures}>${content}<//>
     <${Exporters} />
   `;
@@ -100,17 +94,19 @@ function NothingInPeriod({ latest }) {
   return html`<${Empty} title="No feedback matches in this period"><a href=${href}>Show the latest feedback</a><//>`;
 }
 
-function TypeFigures({ params, period, type: { count, numericCount }, buckets, overview, by, groups }) {
+function TypeFigures({ params, period, type, buckets, overview, by, groups, alerts }) {
   const metric = metricOf(overview);
-  // The figures of a type with numbers leave out its text values, and so must the records behind them.
-  const numbersOnly =
-    metric && numericCount < count && !params.has("value.min") ? { "value.min": overview.scale[0] } : {};
-  const behind = changed(params, { ...periodParams(period), ...numbersOnly, by: null, status: "all" });
-  const shared = { overview, metric, buckets, behind };
+  const counted = numbersOnly(params, type, overview.scale);
+  const behind = changed(counted, { ...periodParams(period), by: null, status: "all" });
+  const shared = { params, period, overview, metric, buckets, behind };
+  const marked = alertsOnTrend(alerts, params, buckets.current, overview.byEvaluator);
   return html`
+    ${metric && overview.current.count > 0 && html`<${Findings} ...${shared} />`}
     <${Headline} ...${shared} />
     <div class="charts">
-      ${metric && html`<section class="card wide"><h2>${metric.name} over time</h2><${Trend} ...${shared} /></section>`}
+      ${metric && html`
+        <section class="card wide"><h2>${metric.name} over time</h2><${Trend} ...${shared} alerts=${marked} /></section>
+      `}
       <section class="card">
         <h2>${metric ? "Distribution" : "Commonest values"}</h2><${Distribution} ...${shared} />
       </section>

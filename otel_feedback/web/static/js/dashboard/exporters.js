@@ -2,8 +2,8 @@ import { formatNumber } from "../lib/format.js";
 import { useGet } from "../lib/load.js";
 import { html } from "../lib/preact.js";
 import { Age, Loaded } from "../ui/states.js";
+import { NOW_AND_THEN } from "./loading.js";
 
-const REFRESH_MS = 10_000;
 const COUNTS = ["delivered", "backlog", "waiting", "parked"];
 const NONE = html`<p class="muted">None is configured, so feedback stays on this server.</p>`;
 const STATES = {
@@ -19,7 +19,7 @@ function State({ state, parked }) {
 }
 
 export function Exporters() {
-  const exporters = useGet("/exporters", [], { everyMs: REFRESH_MS });
+  const exporters = useGet("/exporters", [], NOW_AND_THEN);
   const row = (one) => html`
     <li>
       <div class="record-head">

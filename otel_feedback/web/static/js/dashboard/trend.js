@@ -3,6 +3,7 @@ import { formatNumber, plural } from "../lib/format.js";
 import { periodParams } from "../lib/period.js";
 import { html, useState } from "../lib/preact.js";
 import { link } from "../lib/router.js";
+import { Marked } from "./alerts.js";
 import { Chart } from "./chart.js";
 import { formatInterval } from "./metric.js";
 
@@ -11,7 +12,7 @@ const Legend = ({ entries }) => html`
   <p class="legend">${Object.entries(entries).map(([kind, text]) => html`<span><i class=${kind} />${text}</span>`)}</p>
 `;
 
-export function Trend({ overview, metric, buckets, behind }) {
+export function Trend({ overview, metric, buckets, behind, alerts }) {
   const { points, previousPoints } = overview;
   const line = (from, read, style) => ({
     data: from.map(read),
@@ -42,13 +43,16 @@ export function Trend({ overview, metric, buckets, behind }) {
     `${metric.name}: ${summary(points[at])}`,
     ...(points[at].count ? [`95% interval: ${formatInterval(metric, points[at].interval)}`] : []),
     `${buckets.previous[at].label}: ${summary(previousPoints[at])}`,
+    ...new Set(alerts.filter((alert) => alert.at === at).map(({ name }) => `The alert “${name}” fired`)),
   ];
+  const legend = { current: "This period", band: "95% interval", previous: "Previous period" };
   return html`
-    <${Legend} entries=${{ current: "This period", band: "95% interval", previous: "Previous period" }} />
+    <${Legend} entries=${alerts.length ? { ...legend, mark: "Alert" } : legend} />
     <${Chart} type="line" label=${`${metric.name} over time, against the previous period`} version=${overview}
       labels=${buckets.current.map((bucket) => bucket.label)} datasets=${datasets} describe=${describe}
-      yAxis=${{ suggestedMax: metric.scale[1], ticks: { callback: metric.tick } }}
+      yAxis=${{ suggestedMax: metric.scale[1], ticks: { callback: metric.tick } }} marks=${alerts.map(({ at }) => at)}
       href=${(at, dataset) => recordsIn(behind, (dataset === 1 ? buckets.previous : buckets.current)[at])} />
+    <${Marked} alerts=${alerts} />
   `;
 }
 

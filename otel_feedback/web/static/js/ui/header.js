@@ -7,7 +7,7 @@ import { toggleTheme, useTheme } from "../lib/theme.js";
 import { IconButton, Logo } from "./icon.js";
 import { DiskLeft } from "./notices.js";
 
-const PLACES = { dashboard: "Dashboard", inbox: "Inbox", sample: "Sample" };
+const PLACES = { dashboard: "Dashboard", compare: "Compare", inbox: "Inbox", sample: "Sample" };
 
 function signOut() {
   forgetDrafts();
