@@ -48,6 +48,7 @@ def test_a_mark_covers_only_what_was_on_the_screen(api, open_view):
     rewrite(api, "f1", comment="It also leaked my address")
     page.keyboard.press("e")
     expect(page.get_by_text("changed after you read it")).to_be_visible()
+    expect(page.get_by_role("alert")).to_contain_text("cannot be reached")  # though only the rows fail
     page.unroute(ROWS)
     expect(page.locator(".row").first).to_contain_text(re.compile("New.*leaked my address"))
     assert reviewed(api) == []

@@ -15,7 +15,7 @@ export function Notices({ trouble }) {
   return html`
     <section class="notices" aria-label="Notices">
       ${trouble && html`
-        <${Notice} tone="bad">
+        <${Notice} tone="bad outage">
           ${trouble.message} What you see may be out of date. The page keeps trying, and keeps what you have typed.
         <//>
       `}

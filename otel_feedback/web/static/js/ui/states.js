@@ -3,8 +3,8 @@ import { explain } from "../lib/filters.js";
 import { formatAge, formatInstant } from "../lib/format.js";
 import { html } from "../lib/preact.js";
 
-export const Failure = ({ error, retry }) => html`
-  <div class="notice bad" role="alert">
+export const Failure = ({ error, retry, isStale }) => html`
+  <div class=${isStale ? "notice bad stale" : "notice bad"} role="alert">
     <span>${explain(error)}</span>
     ${retry && html`<button type="button" onClick=${retry}>Try again</button>`}
   </div>
@@ -12,9 +12,9 @@ export const Failure = ({ error, retry }) => html`
 
 /** Takes the result of `useLoad`, and a function from its data to content. */
 export function Loaded({ from: { data, error, loading, reload }, children }) {
-  const isOutage = error?.status === 0 && data !== undefined; // which the page says once, at its top
+  const isStale = error?.status === 0 && data !== undefined;
   return html`
-    ${error && !isOutage && html`<${Failure} error=${error} retry=${reload} />`}
+    ${error && html`<${Failure} error=${error} isStale=${isStale} retry=${reload} />`}
     ${data !== undefined
       ? html`<div class="loaded" aria-busy=${loading}>${children(data)}</div>`
       : !error &&
