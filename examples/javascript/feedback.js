@@ -11,7 +11,9 @@ const normal = (id, hex) => (hex.test(id) ? id.toLowerCase().replace(/^0x|-/g, "
 /** The id that all of one author's votes of one type on one answer share: a UUIDv5. */
 export function voteId({ feedbackType, author, messageId, traceId, spanId, threadId }) {
   if (!author || !(messageId || traceId)) throw new Error("a vote needs an author, and a messageId or traceId");
-  const conversation = traceId ? ["trace", normal(traceId, HEX_TRACE_ID)] : threadId ? ["thread", threadId] : [];
+  const mayRepeat = messageId && ([...messageId].length < 16 || /^\D*\d{1,6}$/.test(messageId));
+  const thread = threadId && mayRepeat ? ["thread", threadId] : [];
+  const conversation = traceId ? ["trace", normal(traceId, HEX_TRACE_ID)] : thread;
   const anchor = messageId
     ? ["message", messageId, ...conversation]
     : [...conversation, ...(spanId ? [normal(spanId, HEX_SPAN_ID)] : [])];
