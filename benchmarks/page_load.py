@@ -16,7 +16,7 @@ from playwright.sync_api import Browser, sync_playwright
 # Notes the first frame in which the view's content is there, nothing is loading and every chart is drawn.
 WATCH = """
 const key = %s, content = %s;
-if (key) sessionStorage.setItem("otel-feedback.key", key);
+if (key) localStorage.setItem(`otel-feedback${location.pathname}key`, JSON.stringify(key));
 window.usable = new Promise((resolve, reject) => {
   (function look() {
     const failure = document.querySelector("[role=alert]");

@@ -29,7 +29,12 @@ def test_the_record_its_input_and_filters_are_spelt_out(api):
     schemas = httpx.get(f"{api.url}/openapi.json").json()["components"]["schemas"]
     record = api.get(api.create())
     assert list(schemas["Feedback"]["properties"]) == schemas["Feedback"]["required"] == list(record)
-    assert set(record) - set(schemas["FeedbackInput"]["properties"]) == {"linkStatus", "updatedAt"}
+    assert set(record) - set(schemas["FeedbackInput"]["properties"]) == {
+        "linkStatus",
+        "updatedAt",
+        "revision",
+        "reviewedBy",
+    }
     assert {"timestamp", "tags", "value", "label", "metadataKey", "model"} < set(schemas["Filters"]["properties"])
     assert schemas["WriteRequest"]["properties"]["feedback"] == {"$ref": "#/components/schemas/FeedbackInput"}
     assert "#/components/schemas/Filters" in json.dumps(schemas["AggregateRequest"])
