@@ -8,7 +8,7 @@ from otel_feedback.model.record import Feedback, to_json_object
 from otel_feedback.model.responses import Response
 from otel_feedback.service.core import Core
 from otel_feedback.service.query.traces import CORRECTION, Answers, excerpts, find_trace
-from otel_feedback.service.scales import Scales
+from otel_feedback.service.scales import Scales, middle
 from otel_feedback.store.base import Table
 
 REVIEWERS = "studio"
@@ -33,7 +33,7 @@ class Reading(NamedTuple):
 
     def show(self, record: Feedback) -> dict[str, Any]:
         scale = self.scales.of(record.feedback_type, record.feedback_source)
-        is_middle = scale is None or isinstance(record.value, str) or record.value == sum(scale) / 2
+        is_middle = scale is None or isinstance(record.value, str) or record.value == middle(scale)
         return to_json_object(record) | {
             "scale": scale,
             "tone": tone(self.negative.matches(record), is_middle),
