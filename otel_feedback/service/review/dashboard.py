@@ -15,7 +15,7 @@ from otel_feedback.service.core import Core
 from otel_feedback.service.query.intervals import mean_interval
 from otel_feedback.service.query.measure import NUMERIC, read_dimension
 from otel_feedback.service.review.records import Tone, tone
-from otel_feedback.service.scales import Scale, Scales, scale_of
+from otel_feedback.service.scales import Scale, Scales, middle, scale_of
 from otel_feedback.store import sql
 from otel_feedback.store.base import Dimension, Table
 
@@ -197,7 +197,7 @@ def _number_bars(table: Table, conditions: Filter, scale: Scale, is_negative: st
             f"WHERE {sql.where(table, conditions, NUMERIC)} GROUP BY {key} LIMIT {_EXACT_VALUES + 1}"
         )
         return [
-            Bar(count, least, most, tone=tone(negative == count, most == sum(scale) / 2))
+            Bar(count, least, most, tone=tone(negative == count, most == middle(scale)))
             for least, most, count, negative in sorted(rows)
         ]
 

@@ -17,7 +17,7 @@ import { namedIn, TypeSelect } from "./type-select.js";
 const VERDICTS = {
   better: ["good", (a, b) => `${b} is better than ${a}`],
   worse: ["bad", (a, b) => `${b} is worse than ${a}`],
-  same: ["neutral", (a, b) => `${a} and ${b} are about the same`],
+  same: ["neutral", (a, b) => `${b} is about the same as ${a}`],
   open: ["neutral", () => "Too early to tell"],
 };
 

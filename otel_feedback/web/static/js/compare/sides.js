@@ -42,8 +42,8 @@ export async function loadSides(address, selected, period, signal) {
     const sides = !chosen.includes(undefined) && chosen.map((text) => side(new URLSearchParams({ [by]: text }), text));
     if (sides || asked) return { by, values: values.sort(inOrder), sides };
   }
-  const periods = [{ start: edgesOf(period)[0], end: period.start }, period];
-  return { by: "period", sides: periods.map((during) => side(new URLSearchParams(), describePeriod(during), during)) };
+  const [none, previous] = [new URLSearchParams(), { start: edgesOf(period)[0], end: period.start }];
+  return { by: "period", sides: [side(none, "the previous one", previous), side(none, "This period")] };
 }
 
 function nameOf(own) {
@@ -53,9 +53,9 @@ function nameOf(own) {
 
 /** The control that changes the side at `at`. */
 export function SidePicker({ params, by, values, sides, at }) {
-  const { own, name } = sides[at];
+  const { own, name, period } = sides[at];
   const href = (next) => link("compare", params, { by, a: sides[0].own, b: sides[1].own, [SIDES[at]]: next });
-  if (by === "period") return name;
+  if (by === "period") return describePeriod(period);
   if (by === "filters") return html`<${Filters} params=${own} href=${href} own=${PAIR} />`;
   return html`
     <select aria-label=${`${WAYS[by]} ${SIDES[at].toUpperCase()}`} value=${name}
