@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import clickhouse_connect
@@ -112,8 +113,12 @@ class Database:
     def insert(self, table: str, types: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> None:
         """One part, so all of it or none."""
         if rows:
-            names, kinds, insert = list(types), list(types.values()), self._client.insert
-            self._call(lambda: insert(table, rows, names, column_type_names=kinds, settings=self.insert_settings))
+            names, kinds, own = list(types), list(types.values()), list(rows)
+            insert = partial(self._client.insert, column_type_names=kinds, settings=self.insert_settings)
+            try:
+                self._call(insert, table, own, names)
+            finally:
+                own.clear()  # the driver keeps the list in a reference cycle, long after it has sent it
 
     def stamps(self, count: int) -> list[int]:
         """Unique, and higher than all that were given out before."""
