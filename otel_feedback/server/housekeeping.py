@@ -5,10 +5,11 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 
 from otel_feedback.concurrency import run_periodically
+from otel_feedback.errors import Unavailable
 from otel_feedback.exporters.engine.state import PROGRESS
 from otel_feedback.exporters.engine.status import destinations_holding
 from otel_feedback.model.limits import MIB
@@ -55,6 +56,8 @@ def housekeeping(core: Core) -> Iterator[None]:
         core.store.expire_after(*ages_s, pruned_at_s=now_ns // 10**9)
 
     if any(ages_s):
+        with suppress(Unavailable):  # a server on a full disk must start, so that it can delete
+            clock.now_ns()  # which records the time, in case it stops before its first pass
         jobs.append(("pruning", prune_all, min(_PRUNE_S, min(filter(None, ages_s)) / _PASSES_AN_AGE)))
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # glibc would keep each thread's largest batch
         jobs.append(("trimming", partial(trim, ctypes.c_size_t(0)), _TRIM_S))

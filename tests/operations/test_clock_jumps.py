@@ -31,6 +31,7 @@ class Host:
         ages = Retention(unrated_traces="3d", feedback="30d")
         self.core = Core(EmbeddedStore(self.folder), now_ns=lambda: self.now, retention=ages)
         self.clock = RetentionClock(self.core)
+        self.clock.now_ns()
 
     def jump(self, length, restart=False):
         self.now += length
@@ -50,7 +51,6 @@ class Host:
 def host(tmp_path, monkeypatch):
     host = Host(tmp_path)
     monkeypatch.setattr(time, "time_ns", lambda: host.now)
-    host.jump(0)
     yield host
     host.core.store.close()
 

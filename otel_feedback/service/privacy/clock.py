@@ -27,14 +27,14 @@ class RetentionClock:
 
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._looked = time.monotonic()
+        self._looked, self._first = time.monotonic(), _State(core.now_ns() // NS_PER_MS)
 
     def now_ns(self) -> int:
         core, looked = self._core, time.monotonic()
         now_ns, passed_ms = core.now_ns(), int((looked - self._looked) * 1000)
         with core.store.read(OWN_TENANT) as reader:
             note = reader.notes(_SPACE, [_NOTE]).get(_NOTE)
-        old = msgspec.json.decode(note, type=_State) if note else _State(now_ns // NS_PER_MS)
+        old = msgspec.json.decode(note, type=_State) if note else self._first
         new = _advance(old, now_ns // NS_PER_MS, passed_ms)
         core.store.write(OWN_TENANT, lambda tx: tx.put_notes(_SPACE, {_NOTE: msgspec.json.encode(new)}))
         self._looked = looked
