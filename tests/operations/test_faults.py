@@ -8,7 +8,7 @@ import pytest
 from tests.operations import faults
 from tests.operations.load import Load
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the faults need Linux")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="the faults need Linux")]
 
 
 def test_kills_and_a_damaged_index_lose_double_and_bring_back_nothing(tmp_path):
