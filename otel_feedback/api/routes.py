@@ -13,6 +13,7 @@ from otel_feedback.api.exporters import EXPORTER_OPERATIONS
 from otel_feedback.api.insights import INSIGHT_OPERATIONS
 from otel_feedback.api.operation import Call, Operation
 from otel_feedback.api.storage import STORAGE
+from otel_feedback.api.themes import THEME_OPERATIONS
 from otel_feedback.api.transfer import TRANSFER_OPERATIONS
 from otel_feedback.context.span_view import describe_spans
 from otel_feedback.errors import InvalidInput
@@ -149,6 +150,7 @@ OPERATIONS = [
         lambda call: {"refusals": call.core.activity.recent_refusals(call.tenant)}, dict[str, list[Refusal]],
     ),
     *INSIGHT_OPERATIONS,
+    *THEME_OPERATIONS,
     *ALERT_OPERATIONS,
     ERASE,
     STORAGE,

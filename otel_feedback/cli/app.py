@@ -16,6 +16,7 @@ from otel_feedback.cli.migrate import migrate
 from otel_feedback.cli.output import explain, printable
 from otel_feedback.cli.serve import serve
 from otel_feedback.cli.stats import stats
+from otel_feedback.cli.themes import themes
 from otel_feedback.errors import FeedbackError
 
 app = typer.Typer(
@@ -31,6 +32,7 @@ app.command()(records.tail)
 app.command()(stats)
 for command in insights.COMMANDS:
     app.command()(command)
+app.command()(themes)
 app.command()(records.delete)
 app.command()(transfer.export)
 app.command("import")(transfer.import_feedback)

@@ -23,6 +23,8 @@ from otel_feedback.service.core import Core
 from otel_feedback.service.opening import open_core
 from otel_feedback.service.privacy.policy import Retention
 from otel_feedback.service.privacy.redaction import Redaction, Redactor
+from otel_feedback.service.themes.config import ThemesConfig
+from otel_feedback.service.themes.state import Theming
 from otel_feedback.store.base import Store
 
 # The last two forms are mistakes, which must not quietly become a key that anyone can guess.
@@ -85,6 +87,7 @@ class Config(Section):
     redaction: Redaction | None = None
     exporters: dict[str, Any] = field(default_factory=dict)
     alerts: dict[str, Any] = field(default_factory=dict)
+    themes: ThemesConfig | None = None
 
     def __post_init__(self) -> None:
         Conventions(self.attributes)
@@ -100,6 +103,7 @@ class Config(Section):
             conventions=conventions,
             types=self.types,
             alerts=self.alerts,
+            themes=self.themes and Theming(self.themes),
             retention=self.retention,
             redactor=self.redaction and Redactor(self.redaction, conventions.id_keys, conventions.id_paths),
             evaluators=frozenset([EVALUATOR, *self.evaluators]),

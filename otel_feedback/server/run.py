@@ -28,6 +28,7 @@ from otel_feedback.server.http import GRACE_S, HttpServer, http_app, json_app, l
 from otel_feedback.server.summary import print_summary
 from otel_feedback.server.tls import Credentials, read_certificate
 from otel_feedback.service.alerts.watch import alerting
+from otel_feedback.service.themes.running import theming
 from otel_feedback.store.opening import open_store
 
 _log = logging.getLogger(__name__)
@@ -63,6 +64,7 @@ def serve(settings: Settings, config: Config) -> None:
 
             running.enter_context(exporting(edge.core, config.exporters))
         running.enter_context(alerting(edge.core))
+        running.enter_context(theming(edge.core))
         running.callback(edge.gate.close)
         running.enter_context(housekeeping(edge.core))
         uvloop.run(_serve_ports(edge, settings, config))

@@ -20,6 +20,8 @@ def summarize(config: Config, *, in_full: bool) -> Iterator[tuple[str, str]]:
         yield "Alert", f"{name}: tenant {rule.tenant}, to {' and '.join(rule.hooks) or 'the dashboard alone'}"
     if config.alerts and not config.public_url:
         yield "Warning", "alerts carry no link to their votes until public_url is set"
+    if config.themes:
+        yield "Themes", f"by the model {config.themes.model}"
     if not config.auth.keys:
         yield "Access", "no keys: anyone on this machine may read, write and delete"
     if in_full:

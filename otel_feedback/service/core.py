@@ -18,6 +18,7 @@ from otel_feedback.service.activity import Activity
 from otel_feedback.service.alerts.config import Rule
 from otel_feedback.service.privacy.policy import Retention
 from otel_feedback.service.privacy.redaction import Redactor
+from otel_feedback.service.themes.state import Theming
 from otel_feedback.store.base import Store
 
 
@@ -30,6 +31,7 @@ class Core:
     activity: Activity = field(default_factory=Activity)
     exporters: Mapping[str, str] = field(default_factory=dict)  # the tenant of each configured one, by name
     alerts: Mapping[str, Rule] = field(default_factory=dict)
+    themes: Theming | None = None
     retention: Retention = field(default_factory=Retention)
     redactor: Redactor | None = None
     evaluators: frozenset[str] = frozenset([EVALUATOR])  # the sources that are programs

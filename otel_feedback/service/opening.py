@@ -13,6 +13,7 @@ def open_core(store: Store, **settings: Any) -> Core:
     """A core that has told its store how to check writes that raced. The settings are `Core`'s fields."""
     core = Core(store, **settings)
     core.resolvers["disagreement"] = _disagreeing
+    core.resolvers["theme"] = _in_theme
     store.recheck_with(partial(recheck, core))
     return core
 
@@ -21,3 +22,9 @@ def _disagreeing(core: Core, tenant: str, raters: Raters) -> Condition:
     from otel_feedback.service.insights.agreement import disagreeing  # here, to keep NumPy out of start-up
 
     return disagreeing(core, tenant, raters)
+
+
+def _in_theme(core: Core, tenant: str, theme: str) -> Condition:
+    from otel_feedback.service.themes.query import in_theme
+
+    return in_theme(core, tenant, theme)
