@@ -64,14 +64,17 @@ def test_an_event_that_a_webhook_rejects_is_tried_again_and_holds_up_no_other(ri
 
 
 def test_new_events_do_not_wait_behind_many_rejected_ones(rig, hook, monkeypatch):
-    monkeypatch.setattr(batches, "BATCH", 10)
+    monkeypatch.setattr(batches, "BATCH", 4)
+    now_ns = rig.core.now_ns()
+    rig.core.now_ns = lambda: now_ns
     rig.start("webhook", hook.config(secret=WEBHOOK_SECRET))
     hook.trouble = lambda request: b"unwanted" in request.body and (400, TEXT, b"no")
-    rig.send(*(rating(f"unwanted-{n}") for n in range(30)))
+    rig.send(*(rating(f"unwanted-{n}") for n in range(8)))
     rig.run()
     rig.send(rating("new"))
-    rig.run(after_s=60)
-    assert hook.requests.index(hook.taken[0]) == 30
+    now_ns += 60 * 10**9
+    rig.run()
+    assert hook.requests.index(hook.taken[0]) == 8
 
 
 @pytest.mark.parametrize("kind", ["slack", "webhook"])

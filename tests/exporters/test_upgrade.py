@@ -24,6 +24,7 @@ SECRET = bytes(range(32))
 @pytest.fixture
 def upgraded(rig, backend, posthog, mastra, monkeypatch):
     rig.send_spans(*agent_run())
+    rig.core.store.recheck_with(lambda *_: None)  # or loading the entries would link them anew
 
     def as_released(tx):
         tx.put(ENTRIES)
