@@ -1,5 +1,7 @@
 """Work that one of several servers does, and ClickHouse under strain."""
 
+import os
+import tracemalloc
 from dataclasses import replace
 
 import pytest
@@ -7,10 +9,11 @@ import pytest
 from otel_feedback.errors import Unavailable
 from otel_feedback.model.erasure import EraseRequest
 from otel_feedback.model.requests import DeleteTracesRequest
+from otel_feedback.model.spans import TraceChunk
 from otel_feedback.service.privacy import deletes, erasure, sweep
 from otel_feedback.service.summaries import follower
 from otel_feedback.service.write import ingest
-from otel_feedback.store.clickhouse import database, schema
+from otel_feedback.store.clickhouse import database, rows, schema
 from otel_feedback.store.clickhouse.address import parse_address
 from tests.operations.test_summaries import notes
 from tests.support import wire
@@ -85,3 +88,16 @@ def test_where_replicas_may_lag_every_statement_asks_for_sequential_consistency(
     db.configure(schema.consistency_settings(engine, parse_address(f"clickhouse://localhost{options}")))
     assert db.value("SELECT getSetting('select_sequential_consistency')")
     assert db.value("SELECT getSetting('lightweight_deletes_sync')") != 2  # which waits for replicas that are down
+
+
+def test_a_large_chunk_is_stored_whole_in_a_few_times_its_size(clickhouse, open_core):
+    store = open_core(clickhouse.new_url(**ONE_SERVER)).store
+    chunk = TraceChunk("large", os.urandom(2_000_000) + bytes(9), 1, 2**63 + 1, ("m",), ("thread",))
+    tracemalloc.start()
+    with store.read("t") as reader:
+        rows.add_chunks(reader, [chunk])
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert (dict(reader.traces(["large"])), reader.arrivals("", 2**62, 9)[0]) == ({"large": chunk.data}, ["large"])
+        assert reader.traces_with("message", ["m"]) == {"m": {"large": 2**63 + 1}}
+    assert peak < 10 * len(chunk.data)

@@ -25,7 +25,7 @@ _TRANSPORT = {
     *("database", "query", "query_id", "wait_end_of_query", "client_protocol_version", "enable_http_compression"),
     *("send_progress_in_http_headers", "http_headers_progress_interval_ms"),
 }
-_INSERT = re.compile(rb"(INSERT INTO .*?) FORMAT Native\n", re.S)
+_INSERT = re.compile(rb"(INSERT INTO .*?) FORMAT (Native|MsgPack)\n", re.S)
 
 
 class ClickHouse:
@@ -114,7 +114,8 @@ class _Handler(BaseHTTPRequestHandler):
                 with tempfile.NamedTemporaryFile() as file:
                     file.write(body[insert.end() :])
                     file.flush()
-                    result = session.run(f"{insert[1].decode()} FROM INFILE '{file.name}' FORMAT Native", fields)
+                    sql = f"{insert[1].decode()} FROM INFILE '{file.name}' FORMAT {insert[2].decode()}"
+                    result = session.run(sql, fields)
             else:
                 result = session.run(body.decode(), fields)
             return self._reply(200, result.bytes())

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import clickhouse_connect
+import msgspec
 from clickhouse_connect.driver import Client, httputil
 from clickhouse_connect.driver.exceptions import ClickHouseError, StreamFailureError
 from urllib3.exceptions import HTTPError
@@ -119,6 +120,11 @@ class Database:
                 self._call(insert, table, own, names)
             finally:
                 own.clear()  # the driver keeps the list in a reference cycle, long after it has sent it
+
+    def insert_large(self, table: str, names: Iterable[str], rows: Sequence[Sequence[Any]]) -> None:
+        """As `insert`, with enums as numbers. The driver's encoder reserves 64 times a value's size, or crashes."""
+        block = b"".join(msgspec.msgpack.encode(value) for row in rows for value in row)
+        self._call(lambda: self._client.raw_insert(table, list(names), block, self.insert_settings, "MsgPack"))
 
     def stamps(self, count: int) -> list[int]:
         """Unique, and higher than all that were given out before."""

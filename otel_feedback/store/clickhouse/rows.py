@@ -16,6 +16,8 @@ from otel_feedback.store.clickhouse.history import Completion, History
 from otel_feedback.store.clickhouse.reader import MINE, ClickHouseReader
 
 _INSERT_BYTES = 8 * MIB  # so that one fits in the settle window
+_LARGE_BYTES = MIB // 2
+_CHUNK, _POINTER, _ARRIVAL = 1, 2, 3  # the kinds of rows in `spans`
 _ROW_BYTES = 1024  # what a chunk is counted as, beside its data
 _CHUNKS_A_MUTATION = 32_768  # its text must fit in a Keeper node
 _NO_RECORD: dict[str, Any] = dict.fromkeys(schema.FEEDBACK) | {
@@ -98,10 +100,13 @@ def save_chunks(reader: ClickHouseReader, chunks: Iterable[ChunkRow]) -> None:
     rows: list[Any] = []
     for chunk in chunks:
         pointer: tuple[Any, ...] = (*chunk[:4], [], [], b"")
-        rows.append((reader.tenant, "chunk", reader.keys.trace(chunk.trace_id), *chunk))
-        rows.append((reader.tenant, "arrival", chunk.arrived_ms, *pointer))
-        rows += ((reader.tenant, "pointer", key, *pointer) for key in chunk.pointers)
-    reader.db.insert("spans", schema.SPANS, rows)
+        rows.append((reader.tenant, _CHUNK, reader.keys.trace(chunk.trace_id), *chunk))
+        rows.append((reader.tenant, _ARRIVAL, chunk.arrived_ms, *pointer))
+        rows += ((reader.tenant, _POINTER, key, *pointer) for key in chunk.pointers)
+    if any(len(row[-1]) > _LARGE_BYTES for row in rows):
+        reader.db.insert_large("spans", schema.SPANS, rows)
+    else:
+        reader.db.insert("spans", schema.SPANS, rows)
 
 
 def find_chunks(reader: ClickHouseReader, trace_ids: Collection[str], through: int) -> list[ChunkRow]:
