@@ -15,7 +15,7 @@ from tests.insights import traffic
 from tests.insights.traffic import DAY_MS, NOW_MS
 from tests.support.server import Api, Server
 
-_DISTINCT_VOTES = 50_000  # repeated under other ids and voters, since generating them takes longer than storing them
+_DISTINCT_VOTES = 50_000  # repeated with other ids, voters and values: generating takes longer than storing
 _THUMBS = {"feedbackType": "thumbs"}
 _LATELY = {"timestamp": {"start": NOW_MS - 7 * DAY_MS // 2, "end": NOW_MS}}
 _REQUESTS = {
@@ -27,15 +27,16 @@ _REQUESTS = {
 
 
 def fill(api: Api, size: int) -> None:
-    """Votes with two causes and metadata that is unique to each, and a judge's score for one in twenty."""
+    """Votes with two causes, and a judge's score for one in twenty."""
     random = Random(0)
     votes, causes = traffic.support_desk(random, _DISTINCT_VOTES)
-    records = traffic.cast(random, votes, [causes[0], causes[4]])
+    records = traffic.cast(random, votes, [causes[0], causes[4]], base=1e-9, raised=1 - 1e-9)  # down under a cause
     for start in range(0, size, MAX_BATCH):
         batch = []
         for n in range(start, min(start + MAX_BATCH, size)):
             record = records[n % _DISTINCT_VOTES]
             voter = f"{record['userId']}-{n // _DISTINCT_VOTES}"
+            record = record | {"value": -1 if random.random() < (0.4 if record["value"] < 0 else 0.12) else 1}
             batch.append(record | {"feedbackId": str(n), "traceId": f"t{n}", "userId": voter, "feedbackUserId": voter})
         judged = {"feedbackType": "score", "feedbackSource": "evaluator"}
         scores = [judged | {"traceId": own["traceId"], "value": random.random()} for own in batch[::20]]

@@ -94,13 +94,16 @@ def disagreeing(core: Core, tenant: str, raters: Raters) -> Condition:
 def _pair_up(core: Core, table: Table, raters: Raters, conditions: Filter) -> _Pairs:
     """For each answer, each rater's latest record. A pair counts if either of them meets the conditions."""
     a, b = _sides(core, table, raters)
-    by_label = not all(sql.aggregate(table, (), [count_of(f"{own} AND {NUMERIC}") for own in (a, b)]))
+    size_a, size_b, *numeric = sql.aggregate(
+        table, (), [*map(count_of, (a, b, f"{a} AND {NUMERIC}", f"{b} AND {NUMERIC}"))]
+    )
+    by_label = not all(numeric)
     usable = all_of(table, (Not(Equals(LABEL, (None,))),)) if by_label else NUMERIC
     trace, message, span = (code_sql(table, field) for field in ("trace_id", "message_id", "span_id"))
     place = f"CASE WHEN {trace} <> 0 THEN {trace} ELSE -{message} END"
-    selected = [f"{table.scope} AND {own} AND {usable} AND {place} <> 0" for own in (a, b)]
     # A judge may have scored every answer, so only those that the other has rated leave the store.
-    rated = " AND ".join(f"{place} IN (SELECT {place} FROM {table.source} WHERE {own})" for own in selected)
+    fewer = f"SELECT {place} FROM {table.source} WHERE {table.scope} AND {a if size_a < size_b else b}"
+    rated = f"{place} <> 0 AND {place} IN ({fewer})"
     negative = negative_sql(core, table, raters.a.feedback_type, raters.b.feedback_type)
     seqs, outcomes, numbers, matching, is_b, times, *names = columns(
         table,

@@ -53,9 +53,8 @@ def contrast(inside: Flags, negative: Flags, strata: Ints) -> Contrast:
 def robust_evidence(inside: Flags, negative: Flags, strata: Ints, voters: Ints) -> float:
     """What is left once a person's votes count as alike, and those who weigh most are strata of their own."""
     tally = np.bincount(voters, inside & negative)
-    heaviest = np.argpartition(tally, -min(_DOUBTED_VOTERS, len(tally)))[-_DOUBTED_VOTERS:]
-    strata = strata.copy()
-    for voter in heaviest[tally[heaviest] > 1]:
+    repeating, strata = np.flatnonzero(tally > 1), strata.copy()
+    for voter in repeating[np.argsort(-tally[repeating])[:_DOUBTED_VOTERS]]:
         strata[voters == voter] += strata.max() + 1
     found = contrast(inside, negative, strata)
     return found.evidence / _design_effect(inside, negative, strata, voters, found.rates)

@@ -37,7 +37,9 @@ class Feature:
             codes = self.codes[rows]
         else:
             kept = np.flatnonzero(within[self.rows])
-            places = (np.cumsum(within) - 1)[self.rows[kept]]
+            place_of = np.empty(len(within), np.int64)
+            place_of[rows] = np.arange(len(rows))
+            places = place_of[self.rows[kept]]
             codes, weights = self.codes[kept], tuple(own[places] for own in weights)
         return [self._gather(np.bincount(codes, own, len(self.keys) + 1)) for own in (None, *weights)]
 

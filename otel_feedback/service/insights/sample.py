@@ -27,7 +27,7 @@ _TELLING = ("model", "entity_name", "entity_version_id", "environment", "organiz
 _TEXTS = tuple(
     dict.fromkeys([*_TELLING, *(name for name in CONTEXT_FIELDS if FIELDS[name].kind == "text"), "feedback_source"])
 )
-_FEWEST_KEPT, _MOST_KEPT, _KEPT_SHARE = 25_000, 75_000, 0.075  # of the negative votes, and of the others
+_FEWEST_KEPT, _MOST_KEPT, _KEPT_SHARE = 20_000, 50_000, 0.05  # of the negative votes, and of the others
 _MOST_KEYS = 32
 _RECORDS_READ, _READ_AT_ONCE = 500, 100  # to learn the keys of metadata
 _PRIME, _GOLDEN = 1_000_003, 618_035  # spread any run of `seq` evenly
@@ -64,8 +64,9 @@ def read_sample(table: Table, conditions: Filter, negative: str, periods: list[s
         key, join = table.group_key(dimension, "d0")
         owners, codes = columns(table, ["seq", table.code(key)], f"{table.source} {join} WHERE {where}")
         rows = order[np.searchsorted(sorted_seqs, owners) % len(seqs)]
-        is_known = seqs[rows] == owners  # ClickHouse may have taken a write meanwhile
-        return codes[is_known], rows[is_known]
+        known = np.flatnonzero(seqs[rows] == owners)  # ClickHouse may have taken a write meanwhile
+        known = known[np.argsort(rows[known])]  # the search then reads memory in order
+        return codes[known], rows[known]
 
     def of_metadata(key: str) -> Feature | None:
         codes, rows = entries(dimension := Dimension("metadata", key))
