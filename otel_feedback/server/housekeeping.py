@@ -46,6 +46,7 @@ def housekeeping(core: Core) -> Iterator[None]:
     ]
     ages_s = [age and age // 10**9 for age in (core.retention.feedback_ns, core.retention.unrated_traces_ns)]
     clock = RetentionClock(core)
+    core.doubted_ns = clock.doubted_ns
     # A longer age must hold at once. A shorter one waits for a whole pass, which tells pollers what goes.
     core.store.expire_after(*ages_s, pruned_at_s=None)
 

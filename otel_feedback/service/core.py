@@ -28,6 +28,7 @@ class Core:
     conventions: Conventions = field(default_factory=Conventions)
     types: Mapping[str, TypeRule] = field(default_factory=dict)
     now_ns: Callable[[], int] = time.time_ns
+    doubted_ns: Callable[[], int] = int  # how much of a jump of the clock retention does not yet believe
     activity: Activity = field(default_factory=Activity)
     exporters: Mapping[str, str] = field(default_factory=dict)  # the tenant of each configured one, by name
     alerts: Mapping[str, Rule] = field(default_factory=dict)

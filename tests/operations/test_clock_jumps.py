@@ -31,6 +31,7 @@ class Host:
         ages = Retention(unrated_traces="3d", feedback="30d")
         self.core = Core(EmbeddedStore(self.folder), now_ns=lambda: self.now, retention=ages)
         self.clock = RetentionClock(self.core)
+        self.core.doubted_ns = self.clock.doubted_ns
         self.clock.now_ns()
 
     def jump(self, length, restart=False):
@@ -70,6 +71,12 @@ def test_a_jump_and_its_correction_prune_nothing_early_nothing_late_and_skip_no_
     assert (stored(host.core), listed(host.core)) == (TRACES[:3], ["before"])
     host.run(DAY + HOUR)
     assert stored(host.core) == []
+
+
+def test_a_vote_from_a_right_clock_is_not_too_old_during_a_jump(host):
+    vote = wire.rating("vote")
+    host.now += 400 * DAY
+    assert (send(host.core, vote).count, listed(host.core)) == (0, ["vote"])
 
 
 def test_a_long_stop_counts_towards_ages_after_a_day(host):

@@ -27,17 +27,22 @@ class RetentionClock:
 
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._looked, self._first = time.monotonic(), _State(core.now_ns() // NS_PER_MS)
+        self._looked, self._state = time.monotonic(), _State(core.now_ns() // NS_PER_MS)
+
+    def doubted_ns(self) -> int:
+        """How far the clock may be ahead. It reads no store, and sees a jump before the next pruning does."""
+        passed_ms = int((time.monotonic() - self._looked) * 1000)
+        return _advance(self._state, self._core.now_ns() // NS_PER_MS, passed_ms).lead_ms * NS_PER_MS
 
     def now_ns(self) -> int:
         core, looked = self._core, time.monotonic()
         now_ns, passed_ms = core.now_ns(), int((looked - self._looked) * 1000)
         with core.store.read(OWN_TENANT) as reader:
             note = reader.notes(_SPACE, [_NOTE]).get(_NOTE)
-        old = msgspec.json.decode(note, type=_State) if note else self._first
+        old = msgspec.json.decode(note, type=_State) if note else self._state
         new = _advance(old, now_ns // NS_PER_MS, passed_ms)
         core.store.write(OWN_TENANT, lambda tx: tx.put_notes(_SPACE, {_NOTE: msgspec.json.encode(new)}))
-        self._looked = looked
+        self._looked, self._state = looked, new
         if new.lead_ms > old.lead_ms:
             hours = new.lead_ms / _HOUR_MS
             _log.warning(

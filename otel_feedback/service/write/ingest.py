@@ -101,7 +101,8 @@ def admit(core: Core, entry: Entry) -> Entry:
     """The write as this server's configuration lets it be stored. Every way in passes through here."""
     if entry.sent and core.types:
         check_declared(entry.sent, core.types)
-    if core.retention.feedback and dated_before(entry, core.now_ns() - (core.retention.feedback_ns or 0)):
+    age_ns = core.retention.feedback_ns if core.retention.feedback else None
+    if age_ns and dated_before(entry, core.now_ns() - core.doubted_ns() - age_ns):
         raise InvalidInput("the feedback is older than retention.feedback allows", "timestamp")
     if entry.sent and core.redactor:
         return replace(entry, sent=core.redactor.feedback(entry.sent))
