@@ -3,12 +3,12 @@
 import re
 from itertools import islice
 
-from otel_feedback.context.content import INPUT, OUTPUT, SYSTEM
+from otel_feedback.context.content import INPUT, OUTPUT, SYSTEM, Side
 from otel_feedback.context.conventions import USAGE
 from otel_feedback.context.libraries import ASIDE, MODEL_CALL, MODEL_CALL_KEYS, PLAIN, RETRIEVER
-from otel_feedback.context.messages import last_text
-from otel_feedback.context.recorded import said
-from otel_feedback.context.tree import Node, ancestry
+from otel_feedback.context.messages import Message, last_text, readable
+from otel_feedback.context.recorded import as_recorded, said
+from otel_feedback.context.tree import Node, ancestry, records_of
 from otel_feedback.model.span_attributes import MESSAGE_ID
 
 NOT_THE_ANSWER = frozenset((ASIDE, RETRIEVER, "tool", "scorer", "memory"))
@@ -19,13 +19,28 @@ _NEAREST = 32  # and only so many of their ancestors
 _SIDE_NAME = re.compile(r"(?<![a-z])(titles?|titler|follow.?ups?)(?![a-z])", re.IGNORECASE)
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _ASKS_FOR_TITLE = re.compile(
-    r"\b(title|titel|titre|t[ií]tulo|titolo|headline)\b|\bname (this|the (chat|conversation|thread))\b"
+    r"\b(title|titel|titre|t[ií]tulo|titolo|headline)\b|\bname this\b"
+    r"|\b(name|label|topic|summary|summari[sz]e)\b[^.\n]{0,30}\b(chat|conversation|thread)\b"
     r"|タイトル|标题|標題|제목|заголов",
     re.IGNORECASE,
 )
-_ASKS_FOR_FOLLOW_UPS = re.compile(r"\b(suggest|generate|write|propose)\b[^.\n]{0,40}\bfollow.?up", re.IGNORECASE)
+_ASKS_FOR_NOTES = re.compile(
+    r"\b(suggest|generate|write|propose)\b[^.\n]{0,40}\b(follow.?up|(related|next) questions)"
+    r"|\b(summary|summari[sz]e)\b[^.\n]{0,30}\b(chat|conversation)\b|\b(extract|update)\b[^.\n]{0,40}\bmemor(y|ies)\b",
+    re.IGNORECASE,
+)
+_ASKS_FOR_VERDICT = re.compile(
+    r"\b(safe|polic(y|ies)|moderat|guardrail|evaluat|grade|rate\b|score|judge|complian|hallucinat|grounded)",
+    re.IGNORECASE,
+)
+_GUARDS_VERDICT = re.compile(r'(un)?safe[\s.,S\d]*$|\{\s*"(is_?)?((un)?safe|flagged|harmful|toxic)"', re.IGNORECASE)
+_VERDICT = re.compile(
+    r"(pass(ed)?|fail(ed)?|ok|yes|no|true|false|approved|rejected|[\d./]{1,5})\W*$"
+    r'|\{.*"(is_?)?(score|verdict|grade|rating|pass(ed)?|approved|safe|flagged)"\s*:',
+    re.IGNORECASE | re.DOTALL,
+)
 _INSTRUCTION_CHARS = 300
-_TITLE_CHARS, _TITLE_TOKENS = 100, 20
+_TITLE_CHARS, _TITLE_TOKENS, _LABEL_CHARS = 100, 20, 15
 
 
 def choose_answers(nodes: dict[str, Node]) -> list[Node]:
@@ -48,8 +63,10 @@ def _offer_all(nodes: dict[str, Node], side_calls: set[Node]) -> list[Node]:
     for node in reversed(nodes.values()):
         answer, rank, role = node.answer_id, node.answer_rank, node.role
         if role == MODEL_CALL:
-            # A call inside a call is the same one, recorded by a second library, unless a tool made it.
-            if not (rank and rank[0]):
+            # A call inside a call is the same one, recorded by a second library, unless a tool made it,
+            # or it is an attempt that failed before this call fell back to another model.
+            is_same = answer and (rank[0] or nodes[answer] in side_calls)
+            if not is_same or (nodes[answer].span.failed and not node.span.failed):
                 node.answer_id, answer = "", node.span.span_id
                 calls.append(node)
             # One that failed gives way to any that ended after it began.
@@ -74,7 +91,7 @@ def _offer_all(nodes: dict[str, Node], side_calls: set[Node]) -> list[Node]:
 
 
 def _side_calls(nodes: dict[str, Node], calls: list[Node]) -> set[Node]:
-    """The last calls, as far as they only wrote a title or the like for an answer that was already given."""
+    """The last calls, as far as they only wrote a title, a verdict or the like for an answer that was already given."""
     found, last = set(), calls[-_LAST_CALLS:]
     while len(last) > 1:
         call = last.pop()
@@ -115,9 +132,13 @@ def _is_side_call(call: Node, earlier: list[Node]) -> bool:
     if not given:
         return not text and _is_much_shorter(call, earlier[-1])
     instruction = _instruction(call, earlier)
-    if _ASKS_FOR_TITLE.search(instruction):
-        return len(text or "") <= min(_TITLE_CHARS, 2 * max(map(len, given)))
-    return bool(_ASKS_FOR_FOLLOW_UPS.search(instruction)) and _quotes(call, given)
+    if _ASKS_FOR_TITLE.search(instruction) and len(text or "") <= min(_TITLE_CHARS, 2 * max(map(len, given))):
+        return True
+    reply = text or readable(as_recorded(call.span, OUTPUT)) or ""
+    if _GUARDS_VERDICT.match(reply):
+        return True
+    judges = _ASKS_FOR_VERDICT.search(instruction) and _VERDICT.match(reply)
+    return bool(judges or _ASKS_FOR_NOTES.search(instruction)) and _quotes(call, given)
 
 
 def _same_model(call: Node, other: Node) -> bool:
@@ -126,14 +147,19 @@ def _same_model(call: Node, other: Node) -> bool:
 
 
 def _answer(node: Node) -> str | None:
-    return (last_text(said(node.span, OUTPUT).messages, "assistant") or "").strip() or None
+    return (last_text(_said(node, OUTPUT), "assistant") or "").strip() or None
+
+
+def _said(node: Node, side: Side) -> list[Message]:
+    """A provider's client may add a span of its own, with no content, inside the one that has it."""
+    return next(filter(None, (said(record.span, side).messages for record in records_of(node) or [node])), [])
 
 
 def _instruction(call: Node, earlier: list[Node]) -> str:
     """How the call's prompts begin, less what the earlier calls were told too: that is the user's, not an order."""
-    known = [message.text for other in earlier for message in said(other.span, INPUT).messages if message.text]
-    prompt = said(call.span, SYSTEM).messages + said(call.span, INPUT).messages
-    question = last_text(said(earlier[0].span, INPUT).messages, "user") or ""
+    known = [message.text for other in earlier for message in _said(other, INPUT) if message.text]
+    prompt = _said(call, SYSTEM) + _said(call, INPUT)
+    question = last_text(_said(earlier[0], INPUT), "user") or ""
     texts = filter(None, (last_text(prompt, role) for role in ("system", "user")))
     return "\n".join(
         text.replace(question, "")[:_INSTRUCTION_CHARS] for text in texts if not any(text in seen for seen in known)
@@ -141,8 +167,9 @@ def _instruction(call: Node, earlier: list[Node]) -> str:
 
 
 def _quotes(call: Node, answers: list[str]) -> bool:
-    prompt = said(call.span, INPUT).messages
-    return any(answer in (message.text or "") for message in prompt for answer in answers)
+    """A router's word or two may be in any prompt."""
+    prompt = _said(call, INPUT)
+    return any(answer in (message.text or "") for message in prompt for answer in answers if len(answer) > _LABEL_CHARS)
 
 
 def _is_much_shorter(call: Node, before: Node) -> bool:

@@ -83,7 +83,7 @@ EVENT_CONTENT = ("content", "message", "gen_ai.prompt", "gen_ai.completion", "ge
 WITHHELD = frozenset(("<elided>", "__REDACTED__", "[REDACTED]", "redacted-by-litellm"))
 """What libraries write in place of content when capture is off."""
 OBJECT_REPR = re.compile(r"<[\w.]+ object\b[^<>]{0,200}>|\[object \w+\]")
-CONSTRUCTOR_REPR = re.compile(r"[A-Z]\w+\((?:\w+=.*(?:\)|\.\.\.)|\))", re.DOTALL)
+CONSTRUCTOR_REPR = re.compile(r"[A-Z]\w+\((?:\s*\w+=.*(?:\)|\.\.\.)|\))", re.DOTALL)
 """What libraries write for a value that they cannot serialize."""
 
 ROLE_OF = {
@@ -94,11 +94,13 @@ ROLE_OF = {
     "aimessagechunk": "assistant",
     "model": "assistant",
     "function": "tool",
+    "tool-call": "assistant",
+    "tool-response": "tool",
 }
 ENVELOPES = (
     *("messages", "message", "choices", "generations", "candidates", "contents"),  # of model APIs
     *("inputs", "outputs", "update", "kwargs", "data", "replies", "raw"),  # of decorators and frameworks
-    *("prompt", "input", "question", "query", "output", "answer"),  # of applications
+    *("prompt", "input", "question", "query", "task", "output", "answer"),  # of applications
 )
 """Keys under which an object may hold the messages."""
 MESSAGE_ENVELOPES = ("content", "items")

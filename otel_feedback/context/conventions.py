@@ -104,7 +104,8 @@ def read_role(attributes: Attributes, present: frozenset[str]) -> str:
     for key, roles in _role_tables(present):
         value = attributes[key]
         if isinstance(value, str) and (role := roles.get(value) or roles.get(value.strip('"').lower())):
-            return role
+            is_search = role == "workflow_step" and attributes.get(libraries.OPERATION) == libraries.SEARCH_STEP
+            return libraries.RETRIEVER if is_search else role
     if libraries.HAYSTACK_TYPE in present:
         component = str(attributes[libraries.HAYSTACK_TYPE])
         return next((role for ending, role in libraries.HAYSTACK_ROLES.items() if component.endswith(ending)), PLAIN)
@@ -125,6 +126,8 @@ def read_entity(entity_type: str, span_name: str, attributes: Attributes, presen
             span_name = str(attributes[libraries.CREW_AGENT[1]]).strip()
         elif libraries.OPERATION in present:
             span_name = f"{span_name} ".removeprefix(f"{attributes[libraries.OPERATION]} ").strip()
+        elif entity_type == "agent" and not libraries.WRAPPER_NAME.fullmatch(span_name):
+            span_name = span_name.removesuffix(".run")
         name = attribute_text("", span_name)
         # The Vercel SDK names the span of a nameless agent after its model.
         if name and not (libraries.REQUEST_MODEL in present and name == attributes[libraries.REQUEST_MODEL]):

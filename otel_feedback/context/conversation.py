@@ -1,7 +1,7 @@
 """The question and the answer that feedback is about, for people to read and for datasets."""
 
 import re
-from itertools import pairwise, takewhile
+from itertools import pairwise, starmap
 from typing import Any, Literal, cast
 
 import msgspec
@@ -23,12 +23,15 @@ from otel_feedback.context.messages import (
 from otel_feedback.context.placeholders import Use, fill_placeholders
 from otel_feedback.context.recorded import Said, as_recorded, said
 from otel_feedback.context.rehydrate import Trace
-from otel_feedback.context.tree import Node, ancestry
+from otel_feedback.context.tree import Node, ancestry, records_of
 from otel_feedback.model.spans import DetailedSpan
 
 Part = Literal["input", "output", "messages"]
+_MAX_LOOP = 50
 _REACT_ANSWER = re.compile(r"Thought:.*?\n(?:Final )?Answer: *(.+)", re.DOTALL)
 _REACT_ACTION, _REACT_RESULT = "\nAction Input:", "Observation:"
+_ADK_OTHER_AGENT = re.compile(r"For context:(\s*\[[^\]\n]+\] | below is a transcript of what another agent)")
+_ADK_INSTRUCTION = "The text between <<<BEGIN_SYSTEM_INSTRUCTION>>>"
 
 
 class Turn(msgspec.Struct, rename="camel"):
@@ -57,9 +60,12 @@ def read_turn(trace: Trace[DetailedSpan], span_id: str | None = None) -> Turn:
         for side in (INPUT, OUTPUT)
     )
 
-    # Several libraries may each have recorded the one call.
-    records = list(takewhile(lambda node: node.role == MODEL_CALL, path))
+    records = records_of(path[0])
     prompt = _nearest(records, INPUT, any_role=True)
+    if prompt and not (asked.messages or asked.is_cut) and any(m.tool_results for m in prompt.messages):
+        # The provider keeps the conversation, so only the first call of the loop has the question.
+        earlier = [call for call in trace.calls if call.finish[0] <= path[0].span.start_unix_nano]
+        asked = _nearest([record for call in earlier[:-_MAX_LOOP:-1] for record in records_of(call)], INPUT) or asked
     seen = prompt or asked._replace(messages=asked.messages[: after_last_question(asked.messages)])
     reply = _nearest(records or path[:1], OUTPUT, any_role=True) or answered
     history = list(seen.messages)
@@ -77,7 +83,10 @@ def read_turn(trace: Trace[DetailedSpan], span_id: str | None = None) -> Turn:
     }
     turn.cut = [part for part, is_lost in lost.items() if is_lost]
     recorded_text = turn.output or turn.cut or (prompt and any(message.text for message in prompt.messages))
-    if not recorded_text and (records or (path[0].role == "agent" and not turn.input)):
+    should_have_text = (records and not path[0].span.failed) or (
+        path[0].role in ("agent", MODEL_CALL) and not turn.input
+    )
+    if should_have_text and not recorded_text:
         turn.content_hint = content_hint(cast(DetailedSpan, node.span) for node in path)
     return turn
 
@@ -88,7 +97,7 @@ def _nearest(nodes: list[Node], side: Side, any_role: bool = False) -> Said | No
     for node in nodes:
         found = said(node.span, side)
         if side is INPUT:
-            found = found._replace(messages=_with_observations(found.messages))
+            found = found._replace(messages=[*starmap(_with_true_role, pairwise([Message(""), *found.messages]))])
         if found.lost_end:
             cut = cut if cut and cut.messages else found
         elif any(any_role or message.role == side.role for message in found.messages):
@@ -114,14 +123,16 @@ def _final_text(answered: Said, reply: Said) -> str | None:
     return react[1] if text and (react := _REACT_ANSWER.match(text)) else text
 
 
-def _with_observations(messages: list[Message]) -> list[Message]:
-    """A ReAct agent hands its tools' results to the model as if the user had said them."""
-    return messages[:1] + [
-        Message("tool", tool_results=[ToolResult(None, None, text.removeprefix(_REACT_RESULT).strip())])
-        if (text := message.text or "").startswith(_REACT_RESULT) and _REACT_ACTION in (before.text or "")
-        else message
-        for before, message in pairwise(messages)
-    ]
+def _with_true_role(before: Message, message: Message) -> Message:
+    """Frameworks hand the model tools' results, other agents' work and instructions as if the user had said them."""
+    text = message.text or ""
+    if text.startswith(_REACT_RESULT) and _REACT_ACTION in (before.text or ""):
+        text = text.removeprefix(_REACT_RESULT).strip()
+    elif message.role == "user" and text.startswith(_ADK_INSTRUCTION):
+        return Message("system", text)
+    elif not (message.role == "user" and _ADK_OTHER_AGENT.match(text)):
+        return message
+    return Message("tool", tool_results=[ToolResult(None, None, text)])
 
 
 def _unshaped(node: Node, side: Side) -> Said | None:
@@ -152,8 +163,9 @@ def _tool_turn(call: ToolCall, result: ToolResult) -> Turn:
 def _use(trace: Trace[DetailedSpan], tool: Node) -> Use:
     name = trace.context_of(tool.span.span_id, facts=False).get("entity_name")
     arguments, result = (as_recorded(tool.span, side) for side in (INPUT, OUTPUT))
-    if isinstance(arguments, dict) and {key for key, value in arguments.items() if value} == {"kwargs"}:
-        arguments = arguments["kwargs"]  # a decorator's
+    given = {key for key, value in arguments.items() if value} if isinstance(arguments, dict) else set()
+    if given - {"sanitize_inputs_outputs"} == {"kwargs"}:
+        arguments = arguments["kwargs"]  # a decorator's, or smolagents'
     # LangChain records the whole message that carries the result.
     carried = [use.result for message in read_messages(result, "tool") for use in message.tool_results if use.id]
     return ToolCall(None, name, tool_text(arguments)), ToolResult(

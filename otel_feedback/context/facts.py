@@ -2,14 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import pairwise
 
 from otel_feedback.context.content import OUTPUT
 from otel_feedback.context.conventions import MAX_TAG_CHARS, USAGE, read_entity
 from otel_feedback.context.libraries import ASIDE, ERROR_TYPE, MODEL_CALL, RETRIEVER
 from otel_feedback.context.recorded import document_ids, said
-from otel_feedback.context.tree import Node
+from otel_feedback.context.tree import Node, records_of
 from otel_feedback.model.limits import MAX_TAGS
 from otel_feedback.model.record import Context
+from otel_feedback.model.span_attributes import RESPONSE_ID
 
 _COST_UNITS = 10**12  # costs are added as whole numbers, so that their order cannot change the sum
 _MAX_REPLIES_READ = 50
@@ -29,8 +31,8 @@ class _Totals:
         known = self.names.get(field, _NONE).union(names)
         self.names[field] = known if len(known) <= MAX_TAGS else frozenset(sorted(known)[:MAX_TAGS])
 
-    def add(self, other: "_Totals") -> None:
-        for field, amount in other.usage.items():
+    def add(self, other: "_Totals", with_usage: bool) -> None:
+        for field, amount in other.usage.items() if with_usage else ():
             self.usage[field] = self.usage.get(field, 0) + amount
         for field, names in other.names.items():
             self.add_names(field, names)
@@ -48,6 +50,7 @@ class Facts:
             # With only a model's client instrumented, tools have no spans, and only the replies name them.
             for call in calls[-_MAX_REPLIES_READ - 1 : -1]:
                 totals[call].add_names("tools", _short(_tools_called(call)))
+        copies = {call for call, other in pairwise(calls) if _is_copy(call, other)}
         for node in reversed(nodes.values()):
             if node.role == "tool":
                 self._count_tool(node)
@@ -58,7 +61,7 @@ class Facts:
             if not node.span.end_unix_nano:
                 totals[node].is_running = True
             if node in totals and node.parent:
-                totals[node.parent].add(totals[node])
+                totals[node.parent].add(totals[node], with_usage=node not in copies)
 
     def of(self, node: Node) -> Context:
         """Empty while it or a span below it is running: a part of a total would pass for the whole."""
@@ -87,12 +90,25 @@ class Facts:
         usage, adds = self._totals[node].usage, node.role == MODEL_CALL and not node.answer_id
         for field, amount in USAGE.read(node.span.attributes, node.present).items():
             below = usage.get(field, 0)
-            if adds or not below:
+            if (adds or not below) and (amount or not node.span.failed):  # a failure's zero is no price
                 usage[field] = below + round(amount * _COST_UNITS if field == "cost" else amount)
 
 
 def _tools_called(call: Node) -> set[str]:
-    return {use.name for message in said(call.span, OUTPUT).messages for use in message.tool_calls if use.name}
+    replies = (said(record.span, OUTPUT).messages for record in records_of(call))
+    return {use.name for message in next(filter(None, replies), ()) for use in message.tool_calls if use.name}
+
+
+def _is_copy(call: Node, other: Node) -> bool:
+    """Whether a second library recorded the same call, in a span beside the first one's and not inside it."""
+    if other.span.start_unix_nano >= call.finish[0] or other.span.name == call.span.name:
+        return False
+    pair = call, other
+    ids = [node.span.attributes[RESPONSE_ID] for node in pair if RESPONSE_ID in node.present]
+    first, second = (USAGE.read(node.span.attributes, node.present) for node in pair)
+    if len(ids) == 2:
+        return bool(second) and ids[0] == ids[1]
+    return len(ids) == 1 and "input_tokens" in first and first["input_tokens"] == second.get("input_tokens")
 
 
 def _short(names: set[str]) -> list[str]:

@@ -98,6 +98,8 @@ ROLES: dict[str, dict[str, str]] = {
 }
 """By attribute, the role that each value (in lower case) gives. The first to give one decides."""
 
+SEARCH_STEP = "vector_db_retrieve"
+"""The operation of a LangChain retriever, which OpenLLMetry marks as a task."""
 HAYSTACK_TYPE = "haystack.component.type"
 HAYSTACK_ROLES = {"Agent": "agent", "Generator": MODEL_CALL, "Retriever": RETRIEVER, "Embedder": ASIDE, "Ranker": ASIDE}
 """By how the name of the component's class ends."""
@@ -118,7 +120,7 @@ MODEL_CALL_KEYS = frozenset(("gen_ai.request.model", "gen_ai.response.model", "l
 
 WRAPPER_NAME = re.compile(
     r"Agent workflow|LangGraph(\.workflow)?|RunnableSequence|AgentExecutor|Pipeline\.run(_async)?|haystack\.[a-z_.]+"
-    r"|.*\.kickoff(_async)?|(Function|ReAct|CodeAct)?Agent(Workflow)?\.run"
+    r"|.*\.kickoff(_async)?|(Function|ReAct|CodeAct|Code|ToolCalling)?Agent(Workflow)?\.run"
 )
 """Names that frameworks give to the span around an agent's run."""
 RANDOM_ID = re.compile(r"[-_:. ]?(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,})", re.IGNORECASE)
@@ -212,6 +214,7 @@ CONTEXT: dict[str, tuple[Key, ...]] = {
         "gen_ai.request.user",
         "litellm.end_user.id",
         ("llm.invocation_parameters", "user"),
+        ("llm.invocation_parameters", "safety_identifier"),
         ("llm.invocation_parameters", "metadata", "user_id"),
     ),
     "session_id": (

@@ -108,7 +108,8 @@ def _read(value: Any, role: str, levels: int) -> list[Message]:
 
 def _read_object(value: dict[str, Any], role: str, levels: int) -> list[Message]:
     if isinstance(stated := value.get("role"), str):
-        return [_message(content.ROLE_OF.get(stated.lower(), stated), value)]
+        # OpenLLMetry knows no role for a streamed reply.
+        return [_message(role if stated == "unknown" else content.ROLE_OF.get(stated.lower(), stated), value)]
     if _is_part(value):
         return [_message("assistant" if _opened(value)[1] == CALL else role, {"parts": [value]})]
     if (kind := _type(value).lower()) in content.ROLE_OF and "content" in value:  # LangChain's
@@ -203,7 +204,10 @@ def _part_text(part: dict[str, Any]) -> str | None:
 
 
 def _call(part: dict[str, Any]) -> ToolCall:
-    return ToolCall(*_id_and_name(part), tool_text(first(part, content.CALL_ARGUMENTS)))
+    call_id, name = _id_and_name(part)
+    if name is None and _type(part) == "web_search_call":
+        name = _type(part)  # as OpenInference names it
+    return ToolCall(call_id, name, tool_text(first(part, content.CALL_ARGUMENTS)))
 
 
 def _result(part: dict[str, Any], result: Any) -> ToolResult:

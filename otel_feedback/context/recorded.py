@@ -14,6 +14,7 @@ from otel_feedback.model.span_attributes import attribute_text, parse_json
 from otel_feedback.model.spans import DetailedSpan, Span, SpanEvent
 
 _DOCUMENT_ID = re.compile(r"retrieval\.documents\.\d+\.document\.id")
+_SPEAKER = re.compile(r"(?:^|\n)(system|developer|user|assistant|tool): ")
 _MAX_FLAT_DEPTH = 8
 _MAX_EVENTS = 10_000
 _USUAL_ATTRIBUTE_LIMIT = 128
@@ -114,7 +115,15 @@ def _forms_in(attributes: Mapping[str, Any], side: Side, at_limit: bool) -> Iter
             key = key.format(type=attributes[MASTRA_TYPE])
         if key in names and (value := attributes[key]) not in _EMPTY:
             decoded, cut = (value, False) if key in content.VERBATIM else read_json(value)
-            yield Form(decoded, lost_end=cut)
+            yield Form(_from_transcript(decoded) if key == "gen_ai.prompt" else decoded, lost_end=cut)
+
+
+def _from_transcript(value: Any) -> Any:
+    """Older versions of OpenLIT write the messages as one text, each after its role."""
+    if not (isinstance(value, str) and _SPEAKER.match(value)):
+        return value
+    pieces = _SPEAKER.split(value)
+    return [{"role": role, "content": text} for role, text in zip(pieces[1::2], pieces[2::2], strict=True)]
 
 
 def _this_side(messages: list[Message], side: Side) -> list[Message]:

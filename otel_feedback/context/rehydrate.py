@@ -75,7 +75,7 @@ class Trace(Generic[SpanT]):
         self._other_attributes: Sequence[Attributes] = spans.other_attributes if isinstance(spans, LoadedSpans) else ()
         self.nodes = build_tree(spans, conventions.keys)
         self._present = frozenset[str]().union(*[node.present for node in self.nodes.values()])
-        self._calls = choose_answers(self.nodes)
+        self.calls = choose_answers(self.nodes)
         self._lineages: dict[Node, _Lineage] = {}
         self._own_contexts: dict[Node, Context] = {}
         self._sole_values: dict[str, dict[Node, str]] = {}
@@ -269,7 +269,7 @@ class Trace(Generic[SpanT]):
 
     @cached_property
     def _facts(self) -> Facts:
-        return Facts(self.nodes, self._calls)
+        return Facts(self.nodes, self.calls)
 
     def _context(self, node: Node, extent: Node) -> Context:
         lineage = self._lineage(node)
@@ -356,7 +356,7 @@ class Trace(Generic[SpanT]):
     def _above_failures(self) -> set[Node]:
         """The spans that have a failed model call below them."""
         found: set[Node] = set()
-        for call in self._calls:
+        for call in self.calls:
             if call.span.failed:
                 found.update(list(takewhile(lambda node: node not in found, ancestry(call))))
         return found

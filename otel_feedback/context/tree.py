@@ -2,13 +2,14 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, takewhile
 
 from otel_feedback.context.conventions import read_role
 from otel_feedback.context.libraries import MODEL_CALL, NOT_A_CALL, PLAIN, ROLE_OF_NAME
 from otel_feedback.model.spans import Span
 
 _MAX_HOSTS_TRIED = 64
+_MAX_RECORDS = 8
 
 
 class Node:
@@ -61,6 +62,11 @@ def ancestry(node: Node | None) -> Iterator[Node]:
     while node:
         yield node
         node = node.parent
+
+
+def records_of(call: Node) -> list[Node]:
+    """A model call's span, and those around it in which other libraries recorded the same call."""
+    return list(takewhile(lambda node: node.role == MODEL_CALL, islice(ancestry(call), _MAX_RECORDS)))
 
 
 def is_entry(span: Span) -> bool:

@@ -1,4 +1,4 @@
-"""A fake model, in OpenAI's and Gemini's protocols, and an OTLP endpoint that keeps what it is sent.
+"""A fake model, in OpenAI's, Gemini's and Anthropic's protocols, and an OTLP endpoint that keeps what it is sent.
 
 The model asks for each tool in turn and then answers. Each call uses 100 input and 20 output tokens.
 """
@@ -31,6 +31,8 @@ def openai_message(request: dict[str, Any]) -> dict[str, Any]:
     if done == len(STEPS) or not request.get("tools"):
         return {"content": ANSWER}
     name, arguments = STEPS[done]
+    if request["tools"][-1]["function"]["name"] == "final_answer":  # as smolagents wants it
+        name, arguments = "final_answer", {"answer": ANSWER}
     function = {"name": name, "arguments": json.dumps(arguments)}
     return {
         "content": None,
@@ -63,6 +65,22 @@ def gemini_reply(request: dict[str, Any]) -> tuple[str, str]:
     return "application/json", json.dumps(reply)
 
 
+def anthropic_reply(request: dict[str, Any]) -> tuple[str, str]:
+    done = sum(message["role"] == "assistant" for message in request["messages"])
+    uses = [{"type": "tool_use", "id": f"toolu_{name}", "name": name, "input": arguments} for name, arguments in STEPS]
+    blocks = [*uses, {"type": "text", "text": ANSWER}]
+    reply = {
+        "id": f"msg_{secrets.token_hex(6)}",
+        "type": "message",
+        "role": "assistant",
+        "model": request["model"],
+        "content": [{"type": "thinking", "thinking": THOUGHT, "signature": "c2ln"}, blocks[done]],
+        "stop_reason": "end_turn" if done == len(STEPS) else "tool_use",
+        "usage": {"input_tokens": 100, "output_tokens": 20},
+    }
+    return "application/json", json.dumps(reply)
+
+
 @contextmanager
 def serving() -> Iterator[tuple[str, dict[str, list[bytes]]]]:
     """The server's URL, and the OTLP requests that it has received, by signal."""
@@ -76,6 +94,8 @@ def serving() -> Iterator[tuple[str, dict[str, list[bytes]]]]:
                 self.reply(200, "application/x-protobuf", "")
             elif self.path.endswith(":generateContent"):
                 self.reply(200, *gemini_reply(json.loads(body)))
+            elif self.path == "/v1/messages":
+                self.reply(200, *anthropic_reply(json.loads(body)))
             elif self.path != "/v1/chat/completions" or json.loads(body)["model"] == FAILING_MODEL:
                 self.reply(503, "application/json", '{"error": {"message": "overloaded"}}')
             else:

@@ -22,6 +22,11 @@ PACKAGES = {
     "llamaindex": ["llama-index-core", "llama-index-llms-openai", "openinference-instrumentation-llama-index"],
     "haystack": ["haystack-ai", "opentelemetry-haystack", "openinference-instrumentation-haystack"],
     "litellm": ["litellm", "opentelemetry-sdk<1.40"],
+    "anthropic": ["anthropic", "openinference-instrumentation-anthropic", "opentelemetry-instrumentation-anthropic"],
+    "openlit": ["openlit>=1.45"],
+    "agno": ["agno", "openai", "openinference-instrumentation-agno"],
+    "smolagents": ["smolagents[openai]", "openinference-instrumentation-smolagents"],
+    "pydantic": ["pydantic-ai-slim[openai]"],
 }
 CAPTURE, OPT_IN = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "OTEL_SEMCONV_STABILITY_OPT_IN"
 LATEST = {OPT_IN: "gen_ai_latest_experimental"}
@@ -31,6 +36,11 @@ RUNS = {
     "adk-event-only": {CAPTURE: "EVENT_ONLY"},
     "adk-span-only": {CAPTURE: "SPAN_ONLY"},
     "adk-span-and-event": {CAPTURE: "SPAN_AND_EVENT"},
+    "adk-sub-agents": {
+        CAPTURE: "SPAN_ONLY",
+        "ADK_EXPERIMENTAL_TELEMETRY_FEATURES": "reasoning",
+        "VARIANT": "sub-agents",
+    },
     "adk-schema-1": ADK_SCHEMA_1,
     "adk-schema-1-logs": ADK_SCHEMA_1 | {"ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS": "false", CAPTURE: "true"},
     "adk-schema-1-no-content": ADK_SCHEMA_1 | {"ADK_CAPTURE_MESSAGE_CONTENT_IN_SPANS": "false"},
@@ -46,6 +56,12 @@ RUNS = {
     "litellm-default": {},
     "litellm-own-span": {"USE_OTEL_LITELLM_REQUEST_SPAN": "true"},
     "litellm-v2": {"LITELLM_OTEL_V2": "true", CAPTURE: "span_only"},
+    "anthropic-openinference": {"VARIANT": "openinference"},
+    "anthropic-openllmetry": {},
+    "openlit-anthropic": {},
+    "agno-streamed": {},
+    "smolagents-tool-calling": {},
+    "pydantic-ai-fallback": {},
 }
 """The settings of each run, whose name starts with its framework's."""
 NO_CALLS_HOME = {
@@ -54,6 +70,8 @@ NO_CALLS_HOME = {
     "HAYSTACK_TELEMETRY_ENABLED": "false",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
+    "AGNO_TELEMETRY": "false",
+    "TRACELOOP_TELEMETRY": "false",
     "DO_NOT_TRACK": "true",
     "HF_HUB_OFFLINE": "1",
 }

@@ -43,6 +43,12 @@ def tokens(used, made=0):
         ({}, call("side", f"次の会話のタイトル: {QUESTION}", "注文"), "chat"),
         ({}, call("side", f"Suggest three follow-up questions.\n{ANSWER}", "1. When? 2. How? 3. Why?"), "chat"),
         ({}, chat("side"), "generateTitle"),
+        ({}, call("side", ANSWER, "Order status", system="Summarize this chat in 3 to 5 words."), "chat"),
+        ({}, call("side", f"Update the summary of the conversation: {ANSWER}", f"They asked. {ANSWER}" * 3), "chat"),
+        ({}, call("side", QUESTION, "unsafe\nS1,S10"), "chat"),
+        ({}, call("side", QUESTION, '{"is_safe": true, "reason": "An order"}'), "chat"),
+        ({}, call("side", ANSWER, "PASS", system="Does this reply follow our policy?"), "chat"),
+        ({}, call("side", f"Evaluate: {ANSWER}", '{"reason": "It is clear.", "score": 4}'), "chat"),
     ],
 )
 @pytest.mark.parametrize("start", [2, 6])
@@ -69,6 +75,9 @@ def test_a_call_beside_the_answer_does_not_get_the_vote(root, later, name, start
         ),
         (call("first", QUESTION, "order status"), call("last", QUESTION, ANSWER, system="Cite the title of the page.")),
         (call("first", QUESTION, f"Let me think. {ANSWER} " * 5), call("last", f"Shorten: {QUESTION}", "Friday")),
+        (call("first", QUESTION, ANSWER), call("last", f"Notes: {ANSWER} Has it shipped?", "Yes.")),
+        (call("first", QUESTION, "refunds"), call("last", QUESTION, "Yes", system="Follow the policy on refunds.")),
+        (call("first", QUESTION, "SAFE"), call("last", QUESTION, "Safe travels! It shipped.")),
         (chat("first") | tokens(90, 5), chat("last") | tokens(90, 80)),
     ],
 )
@@ -104,6 +113,82 @@ def test_a_failed_call_gives_way_unless_nothing_came_after_it(start, end, model)
         span("2", "a", {KIND: "LLM", "llm.model_name": "fallback"}, 4, 6),
     )
     assert trace.derive().context["model"] == model
+
+
+def test_a_title_is_seen_through_the_clients_own_span():
+    calls = (("1", call("main", QUESTION, ANSWER), 2), ("2", call("mini", f"A title for: {ANSWER}", "Order"), 5))
+    outer = [span(key, "root", attributes | tokens(5), start, start + 2) for key, attributes, start in calls]
+    inner = [
+        span(f"in{key}", key, chat(model) | tokens(5), at, at + 1)
+        for key, model, at in (("1", "main", 2), ("2", "mini", 5))
+    ]
+    context = live(span("root", None, {}, 1, 9), *outer, *inner).derive().context
+    assert (context["model"], context["input_tokens"]) == ("main", 10)
+
+
+@pytest.mark.parametrize(
+    ("other", "name", "start", "total"),
+    [
+        ({"gen_ai.response.id": "r1"}, "messages.stream", 2, 100),
+        ({}, "messages.stream", 2, 100),
+        ({"gen_ai.response.id": "r2"}, "chat b", 2, 200),  # two models were asked at once
+        ({"gen_ai.response.id": "r1"}, "chat a", 2, 200),  # a gateway gives every response one id
+        ({"gen_ai.response.id": "r1"}, "chat b", 5, 200),
+    ],
+)
+def test_a_call_that_two_libraries_recorded_side_by_side_counts_once(other, name, start, total):
+    first = span("1", "root", chat("a") | tokens(100) | {"gen_ai.response.id": "r1"}, 3, 5, name="chat a")
+    second = span("2", "root", chat("a") | tokens(100) | other, start, 6, name=name)
+    trace = live(span("root", None, {}, 1, 9), first, second)
+    assert [trace.derive(key).context["input_tokens"] for key in ("root", "1", "2")] == [total, 100, 100]
+
+
+def test_the_zero_cost_of_a_failed_call_is_not_the_answers():
+    failed = span("1", "a", chat("down") | {"gen_ai.usage.cost": 0}, 2, 3, failed=True)
+    assert "cost" not in live(span("a", None, {}, 1, 9), failed, span("2", "a", chat("m"), 4, 5)).derive().context
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        "For context:\n[triage] said: Ask billing.",
+        "The text between <<<BEGIN_SYSTEM_INSTRUCTION>>> and <<<END_SYSTEM_INSTRUCTION>>> below is your own",
+    ],
+)
+def test_what_adk_says_in_the_users_name_is_not_the_question(later):
+    question = "For context: I moved. Where is my order?"
+    messages = json.dumps([{"role": "user", "content": text} for text in (question, later)])
+    assert read_turn(live(span("c", None, chat("m") | {"gen_ai.input.messages": messages}, 1, 2))).input == question
+
+
+def test_openllmetrys_retriever_and_streamed_reply_are_read():
+    found = json.dumps({"documents": [{"page_content": "30 days", "metadata": {"source": "kb-2"}}]})
+    search = {"traceloop.span.kind": "task", "gen_ai.operation.name": "vector_db_retrieve"}
+    reply = json.dumps([{"role": "unknown", "parts": [{"type": "text", "content": ANSWER}]}])
+    trace = live(
+        span("root", None, {}, 1, 9),
+        span("r", "root", search | {"traceloop.entity.output": found}, 2, 3),
+        span("c", "root", chat("m") | {"gen_ai.output.messages": reply}, 4, 5),
+    )
+    assert (trace.derive().context["documents"], read_turn(trace).output) == (["kb-2"], ANSWER)
+
+
+def test_a_call_that_failed_is_not_blamed_on_a_setting():
+    root = span("root", None, {"input.value": QUESTION}, 1, 9)
+    assert read_turn(live(root, span("c", "root", chat("m"), 2, 3, failed=True))).content_hint is None
+
+
+def test_a_call_that_continues_a_stored_response_has_the_first_calls_question():
+    result = json.dumps([{"type": "function_call_output", "call_id": "c", "output": "shipped"}])
+    first, last = chat("m") | {"input.value": QUESTION}, chat("m") | {"input.value": result, "output.value": ANSWER}
+    turn = read_turn(live(span("root", None, {}, 1, 9), span("1", "root", first, 2, 3), span("2", "root", last, 4, 5)))
+    assert (turn.input, turn.output) == (QUESTION, ANSWER)
+
+
+def test_a_transcript_in_one_text_is_split_into_its_messages():
+    prompt = f"system: Be brief.\nuser: Hi\nassistant: Hello\nuser: {QUESTION}\nThanks"
+    turn = read_turn(live(span("c", None, chat("m") | {"gen_ai.prompt": prompt, "gen_ai.completion": ANSWER}, 1, 2)))
+    assert (turn.input, len(turn.messages)) == (f"{QUESTION}\nThanks", 5)
 
 
 @pytest.mark.parametrize("root", [{}, {"parent_id": "browser", "has_remote_parent": True}])
@@ -162,6 +247,7 @@ PLACES = [
     {"langsmith.metadata.user_id": "ada"},
     {"llm.user": "ada"},
     {"llm.invocation_parameters": '{"user": "ada"}'},
+    {"llm.invocation_parameters": '{"safety_identifier": "ada"}'},
     {"user.id": '"ada"'},
     {"app.visitor": "ada"},
 ]

@@ -73,16 +73,12 @@ def test_only_a_run_without_content_names_the_setting_for_it(name):
         assert turn.content_hint is None
 
 
-WITHOUT_TOOL_MESSAGES = ("haystack-openinference", "llamaindex-react-agent")
+OTHER_MESSAGES = ("haystack-openinference", "llamaindex-react-agent", "smolagents-tool-calling", "adk-sub-agents")
 
 
 @pytest.mark.parametrize(
     "name",
-    [
-        name
-        for name, run in RUNS.items()
-        if run["facts"]["tools"] and "hint" not in run and name not in WITHOUT_TOOL_MESSAGES
-    ],
+    [name for name, run in RUNS.items() if run["facts"]["tools"] and "hint" not in run and name not in OTHER_MESSAGES],
 )
 def test_the_messages_keep_each_tools_call_and_result(name):
     messages = read_turn(recorded_run(name)).messages
