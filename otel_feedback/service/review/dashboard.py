@@ -53,6 +53,7 @@ class Overview(Response):
     points: list[Figures]
     previous_points: list[Figures]
     distribution: list[Bar]
+    has_themes: bool
 
 
 class Group(Response):
@@ -132,6 +133,7 @@ def overview(core: Core, tenant: str, selection: Selection) -> Overview:
             list(map(metric.figures, later)),
             list(map(metric.figures, earlier)),
             _number_bars(table, shown, scale, metric.is_negative) if scale else _label_bars(table, shown),
+            core.themes is not None and not by_evaluator,
         )
 
     return core.store.query(tenant, work)

@@ -18,6 +18,7 @@ import { Findings } from "./findings.js";
 import { Headline } from "./headline.js";
 import { FIGURES } from "./loading.js";
 import { metricOf } from "./metric.js";
+import { Themes } from "./themes.js";
 import { Trend, Volume } from "./trend.js";
 import { chosenType, figuresQuery, loadTypes, numbersOnly, PAIR, pairOf, readPair, withType } from "./types.js";
 
@@ -112,6 +113,7 @@ function TypeFigures({ params, period, type, buckets, overview, by, groups, aler
       </section>
       <section class=${metric ? "card" : "card wide"}><h2>Volume</h2><${Volume} ...${shared} /></section>
     </div>
+    ${overview.hasThemes && html`<${Themes} ...${shared} />`}
     <${Breakdown} params=${params} by=${by} groups=${groups} metric=${metric} behind=${behind} />
   `;
 }

@@ -1,11 +1,9 @@
 // Why feedback is negative, and why that changed. The search is asked for once the figures are on the screen.
-import { ask } from "../lib/api.js";
 import { formatPercent } from "../lib/format.js";
 import { jsonFilters, recordsLink } from "../lib/json-filters.js";
-import { useLoad } from "../lib/load.js";
 import { html } from "../lib/preact.js";
 import { Loaded } from "../ui/states.js";
-import { FIGURES, withoutStale } from "./loading.js";
+import { FIGURES, useAnswer } from "./loading.js";
 
 const KINDS = { worse: ["bad", "Got worse"], better: ["good", "Got better"], shift: ["warn", "Traffic shifted"] };
 
@@ -27,7 +25,7 @@ export function Findings({ period, behind, metric, overview: { current, previous
 }
 
 function Drivers({ title, note, request, behind }) {
-  const found = useLoad(JSON.stringify(request), (signal) => ask("/feedback/drivers", request, [], signal), FIGURES);
+  const found = useAnswer("/feedback/drivers", request, FIGURES);
   const row = ({ description, filters, kind }) => html`
     <li>
       <a href=${recordsLink(behind, filters)}>
@@ -39,7 +37,7 @@ function Drivers({ title, note, request, behind }) {
   return html`
     <div role="group" aria-label=${title}>
       <div class="card-head"><h2>${title}</h2>${note && html`<span class="muted small">${note}</span>`}</div>
-      <${Loaded} from=${withoutStale(found)}>
+      <${Loaded} from=${found}>
         ${({ drivers }) =>
           drivers.length ? html`<ul>${drivers.map(row)}</ul>` : html`<p class="muted nothing">Nothing stands out.</p>`}
       <//>

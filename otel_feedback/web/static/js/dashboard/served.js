@@ -1,10 +1,8 @@
 // The answers served in the period, where they can honestly be set against the votes.
-import { ask } from "../lib/api.js";
 import { filtersOf } from "../lib/filters.js";
 import { jsonFilters } from "../lib/json-filters.js";
-import { useLoad } from "../lib/load.js";
 import { changed } from "../lib/router.js";
-import { NOW_AND_THEN, withoutStale } from "./loading.js";
+import { NOW_AND_THEN, useAnswer } from "./loading.js";
 import { ANY_TYPE } from "./types.js";
 
 const COUNTED_BY = ["entityName", "model", "entityVersionId", "environment"];
@@ -28,8 +26,7 @@ function isCountable(params, { start, end }) {
 export function useServed(params, period, { byEvaluator, current }) {
   const others = changed(params, { ...ANY_TYPE, evaluator: null });
   const request = !byEvaluator && isCountable(others, period) && { filters: jsonFilters(others, period) };
-  const load = async (signal) => request && ask("/answers/breakdown", request, [], signal);
-  const { data } = withoutStale(useLoad(JSON.stringify(request), load, NOW_AND_THEN));
+  const { data } = useAnswer("/answers/breakdown", request, NOW_AND_THEN);
   const [total] = (!data?.pending && data?.groups) || [];
   return total ? { ...total, coversVotes: total.rated >= LEAST_COVERED * current.count } : null;
 }
