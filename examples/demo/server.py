@@ -6,6 +6,8 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
 
 
 @contextmanager
@@ -14,6 +16,9 @@ def running_server(grpc_port: int, http_port: int) -> Iterator[tuple[str, "subpr
     with tempfile.TemporaryDirectory(prefix="otel-feedback-demo-") as folder:
         ports = ["--grpc-port", str(_if_free(grpc_port)), "--http-port", str(_if_free(http_port))]
         command = [sys.executable, "-m", "otel_feedback", "serve", "--data", folder, *ports]
+        if find_spec("onnxruntime"):  # the themes extra is installed
+            (config := Path(folder, "config.yaml")).write_text("themes: {}\n")
+            command += ["--config", str(config)]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             try:
                 yield _address(process), process

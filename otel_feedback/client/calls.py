@@ -27,6 +27,7 @@ from otel_feedback.model.filters import During, parse_filter
 from otel_feedback.model.limits import MAX_BATCH
 from otel_feedback.model.record import Feedback, ReviewStatus, Value
 from otel_feedback.model.requests import Aggregation, ComparePeriod, ContextMode, Interval
+from otel_feedback.model.themes import Themes
 from otel_feedback.model.times import from_ms
 from otel_feedback.model.transfer import Imported
 from otel_feedback.model.validation import check_id
@@ -212,6 +213,11 @@ def agreement(
     """How far two raters agree. Each is a type, or has `feedback_type`, `feedback_source` and `feedback_user_id`."""
     body = {"a": _rater(a), "b": _rater(b), "filters": filters_json(filters)}
     return _typed(remote, "POST", "/feedback/agreement", insights.Agreement, body)
+
+
+def themes(remote: Remote, **filters: Unpack[Filters]) -> Plan[Themes]:
+    """People's comments, grouped by meaning."""
+    return _typed(remote, "POST", "/feedback/themes", Themes, {"filters": filters_json(filters)})
 
 
 def answers(

@@ -1,5 +1,6 @@
 """Telling Slack or a webhook of an alert. Its drivers and comments are read as it is sent."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -20,6 +21,7 @@ from otel_feedback.service.notify import slack
 from otel_feedback.service.notify.config import Hook, SignedHook
 from otel_feedback.service.notify.webhook import WebhookSender, event_body
 from otel_feedback.service.review.addresses import inbox_address, page_link
+from otel_feedback.service.themes.alerts import AlertTheme, themes_of_alert
 from otel_feedback.store import sql
 
 _MOST_DRIVERS = 3
@@ -37,6 +39,7 @@ class Notice(NamedTuple):
     drivers: list[Driver]
     comments: list[str]
     url: str | None
+    themes: Sequence[AlertTheme] = ()
     is_test: bool = False
 
     @property
@@ -49,7 +52,8 @@ def prepare(core: Core, rule: Rule, alert: Alert, *, is_resolution: bool) -> Not
     if is_resolution:
         return Notice(alert, [], [], url)
     alert = msgspec.structs.replace(alert, resolved_at=None, resolution=None)  # after an outage it may be over
-    return Notice(alert, _drivers(core, rule, alert), _comments(core, rule, alert), url)
+    themes = themes_of_alert(core, rule.tenant, alert.filters, with_names=rule.comments > 0)
+    return Notice(alert, _drivers(core, rule, alert), _comments(core, rule, alert), url, themes)
 
 
 def send(hook: Hook, notice: Notice) -> Outcome:
@@ -58,6 +62,7 @@ def send(hook: Hook, notice: Notice) -> Outcome:
     if isinstance(hook, SignedHook):
         data: dict[str, Any] = msgspec.to_builtins(alert) | {"drivers": notice.drivers, "url": notice.url}
         data |= ({"comments": notice.comments} if notice.comments else {}) | ({"test": True} if notice.is_test else {})
+        data |= {"themes": notice.themes} if notice.themes else {}
         body = event_body(f"alert.{notice.event}", alert.resolved_at or alert.fired_at, data)
         with WebhookSender(hook.destination(), hook.key()) as webhook:
             return webhook.post_event(f"alert_{alert.id}_{notice.event}", body)
@@ -67,6 +72,8 @@ def send(hook: Hook, notice: Notice) -> Outcome:
     if notice.drivers:
         blocks += [slack.section(f"• {driver.description}") for driver in notice.drivers]
         blocks.append(slack.small_print("These go with negative feedback; that does not prove a cause."))
+    for theme in notice.themes:
+        blocks += [slack.section(theme.description), *slack.links({"Read them": theme.url})]
     blocks += [slack.section(f"“{comment}”") for comment in notice.comments]
     with slack.SlackSender(hook.destination()) as sender:
         return sender.post_message(f"{title}. {text}", blocks + slack.links({"Open these votes": notice.url}))
