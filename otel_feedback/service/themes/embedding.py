@@ -20,7 +20,7 @@ Floats = NDArray[np.float32]
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _TOKENIZER = "tokenizer.json"
 _MOST_TOKENS = 128  # what such models are trained on
-_MOST_SPLIT = 0.35  # of a text's words
+_MOST_SPLIT, _MOST_LETTERS = 0.35, 2  # for each word of a text: words in pieces, and pieces of one letter
 
 
 class Model:
@@ -81,10 +81,12 @@ def _is_readable(tokens: Sequence[str]) -> bool:
 
     It would find all such texts alike, whatever they say.
     """
-    words = [token for token in tokens if token.isalnum() and not token.isdigit()]
+    words = [token for token in tokens if token.isalpha()]
     unknown = tokens.count("[UNK]")
     split = sum(one.isalpha() and two.startswith("##") for one, two in pairwise(tokens))
-    return not (unknown > len(words) or split >= max(3, _MOST_SPLIT * len(words)))
+    letters = sum(len(token) == 3 and token.startswith("##") and token[2].isalpha() for token in tokens)
+    is_spelled_out = split >= max(3, _MOST_SPLIT * len(words)) or letters > _MOST_LETTERS * max(len(words), 2)
+    return not (unknown > len(words) or is_spelled_out)
 
 
 def _find_files(name: str) -> tuple[Path, Path]:

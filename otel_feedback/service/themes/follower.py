@@ -177,7 +177,8 @@ class Follower:
         with self._core.store.read(self._tenant) as reader:
             vectors = self._vectors(reader, keys)
         repeats = np.array([len(self._copies[key]) for key in keys])
-        clusters, themes = grouping.find_clusters(vectors, repeats), [self._theme(key) for key in keys]
+        chars = np.array([self._copies[key][0].chars for key in keys])
+        clusters, themes = grouping.find_clusters(vectors, repeats, chars), [self._theme(key) for key in keys]
         if is_fresh:
             self._move(keys, vectors, grouping.regrouped(clusters, themes, repeats))
             self._read_since_regroup = 0

@@ -17,8 +17,10 @@ from otel_feedback.service.themes.embedding import SCALE, Floats, Vectors, unit
 NO_CLUSTER = -1
 
 # Likeness is the cosine of two vectors, and distance is 1 less that.
-_NEIGHBORS, _NEIGHBOR_LIKENESS, _ONE_SIDED_WEIGHT, _ROUNDS = 15, 0.25, 0.3, 2
-_CLUSTER_DISTANCE = 0.19
+_NEIGHBORS, _FEWEST_NEIGHBORS, _ROUNDS = 8, 6, 2
+_UNRELATED_LIKENESS, _REWORDING_LIKENESS = 0.15, 0.8
+_ONE_SIDED_WEIGHT, _MOST_OWN_WEIGHT, _SHORT_CHARS = 0.3, 4, 12
+_CLUSTER_DISTANCE = 0.23
 _MEMBER_LIKENESS = 0.45  # to the middle of its cluster
 _JOINING_SLACK, _JOINING_LIKENESS = 0.25, 0.6
 _SAME_THEME_LIKENESS = 0.8
@@ -64,14 +66,16 @@ class Centers:
         return [int(own) for own in (unit(vectors) * unit(sums)).sum(axis=1) * 1000]
 
 
-def find_clusters(vectors: Vectors, repeats: Ints) -> Ints:
+def find_clusters(vectors: Vectors, repeats: Ints, chars: Ints) -> Ints:
     """A number for each distinct text. `repeats` is how many records have it."""
     points, least = unit(vectors), np.clip(repeats.sum() ** 0.5 / 6, *_LEAST_RECORDS)
     is_known = points.any(axis=1)
     clusters = np.arange(len(points)) + len(points) + 1  # what the model cannot read is alone with its repeats
+    # To the model, "wrong" and "great" are neighbors for being one word each. One that many wrote holds its place.
+    own_weights = np.where(chars <= _SHORT_CHARS, np.minimum(repeats, _MOST_OWN_WEIGHT), 1)
     if is_known.sum() > 1:
         own = points[is_known]
-        rough = _without_small(_linked(own), repeats[is_known], least)
+        rough = _without_small(_linked(_smoothed(own, own_weights[is_known])), repeats[is_known], least)
         clusters[is_known] = _refined(own, rough)
     return _without_small(clusters, repeats, least)
 
@@ -105,21 +109,25 @@ def extended(clusters: Ints, themes: Sequence[str], vectors: Vectors, centers: C
 
 
 def _linked(points: Floats) -> Ints:
-    smooth = _smoothed(points)
-    distances = np.clip(1 - squareform(smooth @ smooth.T, checks=False), 0, 2)
+    distances = np.clip(1 - squareform(points @ points.T, checks=False), 0, 2)
     clusters: Ints = fcluster(linkage(distances, "average"), _CLUSTER_DISTANCE, "distance").astype(np.int64)
     return clusters
 
 
-def _smoothed(points: Floats) -> Floats:
+def _smoothed(points: Floats, own_weights: Ints) -> Floats:
     """Each moves to the mean of its neighbors, which keeps its subject and loses its phrasing."""
-    count, centered = min(_NEIGHBORS, max(3, len(points) // 5), len(points) - 1) + 1, unit(points - points.mean(axis=0))
+    usual = min(_NEIGHBORS, max(_FEWEST_NEIGHBORS, len(points) // 5))
+    centered = unit(points - points.mean(axis=0))  # neighbors are chosen without what all the comments share
     is_near = np.eye(len(points), dtype=bool)
-    for near, ranking in zip(is_near, centered @ centered.T, strict=True):  # without what all comments share
-        near[np.argpartition(ranking, -count)[-count:]] = True
-    weights = points @ points.T
-    weights *= is_near & (weights > _NEIGHBOR_LIKENESS)
-    weights[~is_near.T] *= _ONE_SIDED_WEIGHT
+    for near, likeness in zip(is_near, centered @ centered.T, strict=True):
+        # Where many say the same in almost the same words, it takes more to reach another phrasing.
+        rewordings = max(np.count_nonzero(likeness > _REWORDING_LIKENESS) - 1, 0)
+        count = min(1 + usual + 3 * rewordings, len(points))
+        near[np.argpartition(likeness, -count)[-count:]] = True
+    weights = points @ points.T - _UNRELATED_LIKENESS
+    weights *= is_near & (weights > 0)
+    np.multiply(weights, _ONE_SIDED_WEIGHT, out=weights, where=~is_near.T)
+    weights[np.diag_indices(len(points))] *= own_weights
     for _ in range(_ROUNDS):
         points = unit(weights @ points)
     return points
