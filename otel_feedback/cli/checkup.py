@@ -130,7 +130,8 @@ class _Checkup:
         self._api.delete_traces([self._trace_id])
 
     def _check_content(self) -> None:
-        latest = self._api.request("GET", "/feedback", params={"perPage": _RECORDS_SAMPLED})["feedback"]
+        votes = {"perPage": _RECORDS_SAMPLED, "evaluator": "false", "linkStatus": "linked"}
+        latest = self._api.request("GET", "/feedback", params=votes)["feedback"]
         hints: set[str | None] = set()
         for trace_id in {record["traceId"] for record in latest if record.get("traceId")}:
             with suppress(NotFound):

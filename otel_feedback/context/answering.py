@@ -20,13 +20,14 @@ _SIDE_NAME = re.compile(r"(?<![a-z])(titles?|titler|follow.?ups?)(?![a-z])", re.
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _ASKS_FOR_TITLE = re.compile(
     r"\b(title|titel|titre|t[ií]tulo|titolo|headline)\b|\bname this\b"
-    r"|\b(name|label|topic|summary|summari[sz]e)\b[^.\n]{0,30}\b(chat|conversation|thread)\b"
+    r"|\b(name|label|summari[sz]e) (this|the)( following| above)? (chat|conversation|thread)\b"
     r"|タイトル|标题|標題|제목|заголов",
     re.IGNORECASE,
 )
 _ASKS_FOR_NOTES = re.compile(
     r"\b(suggest|generate|write|propose)\b[^.\n]{0,40}\b(follow.?up|(related|next) questions)"
-    r"|\b(summary|summari[sz]e)\b[^.\n]{0,30}\b(chat|conversation)\b|\b(extract|update)\b[^.\n]{0,40}\bmemor(y|ies)\b",
+    r"|\b(summari[sz]e|(write|create|update|extend) (a|the)( \w+)? summary)\b[^.\n]{0,30}\b(chat|conversation)\b"
+    r"|\bextract\b[^.\n]{0,40}\bmemor(y|ies)\b",
     re.IGNORECASE,
 )
 _ASKS_FOR_VERDICT = re.compile(
@@ -129,6 +130,8 @@ def _is_side_call(call: Node, earlier: list[Node]) -> bool:
     given += filter(None, answers)
     if any(_SIDE_NAME.search(_WORD_START.sub(" ", node.span.name[:200])) for node in own):
         return True
+    if not given:  # structured output is often a tool's arguments
+        given = [use.arguments for reply in _said(earlier[-1], OUTPUT) for use in reply.tool_calls if use.arguments]
     if not given:
         return not text and _is_much_shorter(call, earlier[-1])
     instruction = _instruction(call, earlier)

@@ -30,7 +30,7 @@ Part = Literal["input", "output", "messages"]
 _MAX_LOOP = 50
 _REACT_ANSWER = re.compile(r"Thought:.*?\n(?:Final )?Answer: *(.+)", re.DOTALL)
 _REACT_ACTION, _REACT_RESULT = "\nAction Input:", "Observation:"
-_ADK_OTHER_AGENT = re.compile(r"For context:(\s*\[[^\]\n]+\] | below is a transcript of what another agent)")
+_ADK_OTHER_AGENT = re.compile(r"For context:( below is a transcript of what another agent.*\n|\s*(?=\[[^\]\n]+\] ))")
 _ADK_INSTRUCTION = "The text between <<<BEGIN_SYSTEM_INSTRUCTION>>>"
 
 
@@ -130,7 +130,9 @@ def _with_true_role(before: Message, message: Message) -> Message:
         text = text.removeprefix(_REACT_RESULT).strip()
     elif message.role == "user" and text.startswith(_ADK_INSTRUCTION):
         return Message("system", text)
-    elif not (message.role == "user" and _ADK_OTHER_AGENT.match(text)):
+    elif message.role == "user" and (preamble := _ADK_OTHER_AGENT.match(text)):
+        text = text[preamble.end() :]
+    else:
         return message
     return Message("tool", tool_results=[ToolResult(None, None, text)])
 

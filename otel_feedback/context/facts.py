@@ -79,11 +79,11 @@ class Facts:
 
     def _count_tool(self, node: Node) -> None:
         span = node.span
-        name = read_entity("tool", span.name, span.attributes, node.present).get("entity_name", "")
-        if 0 < len(name) <= MAX_TAG_CHARS:
-            self._totals[node].add_names("tools", (name,))
+        if name := read_entity("tool", span.name, span.attributes, node.present).get("entity_name"):
+            names = _short({name})
+            self._totals[node].add_names("tools", names)
             if ERROR_TYPE in node.present or span.failed:
-                self._totals[node].add_names("failed_tools", (name,))
+                self._totals[node].add_names("failed_tools", names)
 
     def _count_usage(self, node: Node) -> None:
         """What an outer span states repeats what is below it, unless it is a call whose tool made other calls."""

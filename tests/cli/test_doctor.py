@@ -42,7 +42,9 @@ def test_a_rated_trace_without_content_gets_its_librarys_setting(start_server):
     api = server.api()
     api.send("traces", (DATA / "frameworks" / "haystack-no-content.traces.pb").read_bytes())
     api.create(messageId="message-1")
-    api.create(traceId="ab" * 16)
+    for number in range(1, 21):  # later records that are no vote, or have no trace
+        api.create(traceId=f"{number:032x}", feedbackSource="evaluator")
+        api.create(traceId=f"{number:032x}")
     code, output, _ = doctor(server)
     assert (code, "set HAYSTACK_CONTENT_TRACING_ENABLED=true" in output) == (0, True)
 

@@ -77,6 +77,10 @@ def test_a_call_beside_the_answer_does_not_get_the_vote(root, later, name, start
         (call("first", QUESTION, f"Let me think. {ANSWER} " * 5), call("last", f"Shorten: {QUESTION}", "Friday")),
         (call("first", QUESTION, ANSWER), call("last", f"Notes: {ANSWER} Has it shipped?", "Yes.")),
         (call("first", QUESTION, "refunds"), call("last", QUESTION, "Yes", system="Follow the policy on refunds.")),
+        (
+            call("first", "Summarize the conversation", "They ordered a lamp last week."),
+            call("last", QUESTION, "Friday.", system="Summary of the conversation: They ordered a lamp last week."),
+        ),
         (call("first", QUESTION, "SAFE"), call("last", QUESTION, "Safe travels! It shipped.")),
         (chat("first") | tokens(90, 5), chat("last") | tokens(90, 80)),
     ],
@@ -113,6 +117,14 @@ def test_a_failed_call_gives_way_unless_nothing_came_after_it(start, end, model)
         span("2", "a", {KIND: "LLM", "llm.model_name": "fallback"}, 4, 6),
     )
     assert trace.derive().context["model"] == model
+
+
+def test_a_title_after_structured_output_does_not_get_the_vote():
+    use = {"type": "tool_call", "name": "final_result", "arguments": {"reply": ANSWER}}
+    main = call("main", QUESTION, json.dumps([{"role": "assistant", "parts": [use]}]))
+    title = call("mini", f"Write a title for: {QUESTION}", "Order status")
+    trace = live(span("root", None, {}, 1, 9), span("1", "root", main, 2, 3), span("2", "root", title, 4, 5))
+    assert trace.derive().context["model"] == "main"
 
 
 def test_a_title_is_seen_through_the_clients_own_span():
