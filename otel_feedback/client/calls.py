@@ -17,7 +17,7 @@ from otel_feedback.client.fields import (
     json_name,
     record_json,
 )
-from otel_feedback.client.remote import Remote
+from otel_feedback.client.remote import OTLP_PREFIX, Remote
 from otel_feedback.client.steps import Plan
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model import insights, responses
@@ -268,6 +268,11 @@ def capabilities(remote: Remote) -> Plan[dict[str, Any]]:
 def import_records(remote: Remote, records: Sequence[Mapping[str, Any] | Raw]) -> Plan[Imported]:
     """Import one batch of an export's lines, or of plain records with ids and JSON names. Repeating it is harmless."""
     return _typed(remote, "POST", "/import", Imported, {"records": records})
+
+
+def send_otlp(remote: Remote, signal: Literal["traces", "logs"], body: Mapping[str, Any] | Raw) -> Plan[dict[str, Any]]:
+    """Send one OTLP request in its JSON form. The reply has `partialSuccess` if some of it was refused."""
+    return remote.call("POST", OTLP_PREFIX + signal, dict, body)
 
 
 def query(remote: Remote, filters: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from otel_feedback.model.responses import Failure, Issue
 from otel_feedback.retry import backoff_s, parse_retry_after
 
 PREFIX = "/api/observability"
+OTLP_PREFIX = "/v1/"  # beside it, not below
 LONGEST_WAIT_S = 30
 
 _ERRORS: dict[int, type[errors.FeedbackError]] = {
@@ -94,10 +95,11 @@ class Remote:
             yield Pause(backoff_s(failed, asked_s, first_s=0.2))
 
     def _request(self, method: str, path: str, body: object, params: Mapping[str, Any] | None) -> httpx.Request:
+        root = str(self.url).removesuffix(PREFIX) if path.startswith(OTLP_PREFIX) else self.url
         try:
             return httpx.Request(
                 method,
-                f"{self.url}{path}",
+                f"{root}{path}",
                 params={name: value for name, value in (params or {}).items() if value is not None} or None,
                 headers=self._headers if body is None else self._headers | {"content-type": "application/json"},
                 content=None if body is None else msgspec.json.encode(body),

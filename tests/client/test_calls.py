@@ -176,3 +176,9 @@ def test_a_review_of_an_outdated_revision_is_refused(client):
     assert (
         client.review(record.feedback_id, revision=client.get(record.feedback_id).revision).review_status == "reviewed"
     )
+
+
+def test_otlp_goes_to_its_own_path(client):
+    span = {"traceId": "a" * 32, "spanId": "b" * 16, "name": "answer"}
+    assert client.send_otlp("traces", {"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}) == {}
+    assert [own["name"] for own in client.get_trace("a" * 32)["spans"]] == ["answer"]
