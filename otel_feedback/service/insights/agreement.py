@@ -204,4 +204,5 @@ def _rank_correlation(a: Floats, b: Floats) -> float | None:
         if len(counts) < 2:
             return None
         ranks.append((np.cumsum(counts) - counts / 2)[places])
-    return float(np.corrcoef(np.array(ranks))[0, 1])
+    x, y = (own - own.mean() for own in ranks)
+    return float(x @ y / np.sqrt((x @ x) * (y @ y)))

@@ -66,7 +66,7 @@ class _Search:
         # Who votes far more than most is a stratum, and so speaks only by how their own votes differ.
         counts = np.bincount(sample.voters)
         is_prolific = counts > max(_FEWEST_PROLIFIC, _PROLIFIC_MEDIANS * np.median(counts[counts > 0]))
-        self._by_voter: Ints = (np.cumsum(is_prolific) * is_prolific)[sample.voters]
+        self._by_voter: Ints = np.where(is_prolific, np.cumsum(is_prolific), 0)[sample.voters]
 
     def run(self) -> list[Finding]:
         found: list[Finding] = []
