@@ -1,14 +1,16 @@
-"""Findings, answers served, alerts, comparison and agreement: each figure is right, and opens exactly its records."""
+"""Findings, answers served, alerts, themes, comparison and agreement: each figure opens exactly its records."""
 
 import json
 import re
 import time
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 
 from playwright.sync_api import expect
 
 from tests.support import wire
 from tests.support.server import eventually
+from tests.themes.comments import SUBJECTS
 from tests.web.answers import create_many, trace_id
 from tests.web.test_dashboard_page import card, figure
 
@@ -46,9 +48,10 @@ def test_findings_follow_the_figures_and_each_opens_exactly_its_records(api, ope
         votes += thumbs(3, 3, value="words", **own)
     create_many(api, votes)
 
-    page, held = open_view(api, "inbox"), []
+    page, held = open_view(api, "elsewhere"), []
     page.route("**/feedback/drivers*", lambda route: held.append(route))
     page.goto(f"{api.url}/#/dashboard?tags=kept&metadata.region=eu")
+    page.reload()
     expect(figure(page, "Votes")).to_have_text("550")
     findings = page.get_by_role("region", name="Findings")
     expect(findings.get_by_role("status", name="Loading")).to_be_visible()
@@ -60,6 +63,7 @@ def test_findings_follow_the_figures_and_each_opens_exactly_its_records(api, ope
     expect(links.first).to_have_text(f"Answers that used {MARKUP}: 83% negative, against 18% otherwise (60 votes)")
     expect(findings).to_contain_text("association, not proof")
     expect(findings).not_to_contain_text("What changed")
+    expect(page.get_by_role("region", name="Themes")).to_have_count(0)
     check_accessible(page)
     for count in 60, 50, 40:
         opens(page, links.filter(has_text=f"({count} votes)"), f"{count} records · {count - 10} negative")
@@ -141,6 +145,31 @@ def test_a_firing_alert_is_said_everywhere_and_marked_on_its_own_trend(start_ser
         expect(page.get_by_role("button", name=other)).to_have_attribute("aria-pressed", "true")
         expect(marked).to_have_count(0)
         expect(firing).to_be_visible()
+
+
+def test_themes_open_exactly_their_comments_and_a_new_one_comes_first(start_server, open_view, check_accessible):
+    def remarks(comments, negative, days_ago, **fields):
+        votes = thumbs(len(comments), negative, days_ago, **fields)
+        return [{**vote, "comment": comment} for vote, comment in zip(votes, comments, strict=True)]
+
+    api = start_server(config={"themes": {}}).api()
+    usual = [remarks(SUBJECTS[name], 6, days) for name in ("slow", "human", "refund") for days in (1, 5, 9, 12)]
+    broken = remarks([f"{comment} <b>" for comment in SUBJECTS["links"]] * 2, 24, 0)
+    create_many(api, [*chain(*usual), *broken, *remarks(SUBJECTS["links"], 0, 0, feedbackSource="qa")])
+    request = {"filters": {"feedbackSource": "user"}}
+    eventually(lambda: not api.call("POST", "/feedback/themes", request)["pending"], 300)
+    themes = api.call("POST", "/feedback/themes", request)["themes"]
+
+    page = open_view(api, viewport=PHONE)
+    rows = page.get_by_role("region", name="Themes").locator("tbody tr")
+    expect(rows).to_have_count(len(themes))
+    [new] = [theme for theme in themes if theme["status"] == "new"]
+    assert new != themes[0]
+    expect(rows.first.locator("th > *")).to_have_text([new["name"], "New", "".join(new["examples"])])
+    expect(rows.first).to_contain_text("<b>")
+    expect(rows.first.locator("td")).to_have_text(["", str(new["count"]), "100%"])
+    check_accessible(page)
+    opens(page, rows.first.get_by_role("link"), f"{new['count']} records")
 
 
 def test_two_versions_models_periods_or_any_filters_are_compared(api, open_view, check_accessible):
