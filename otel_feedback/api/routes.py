@@ -144,7 +144,10 @@ OPERATIONS = [
         lambda call: {"types": discovery.types(call.core, call.tenant, call.conditions())},
         dict[str, list[discovery.TypeSummary]], query=FILTER_TYPES,
     ),
-    Operation("GET", "/capabilities", "read", "What this server supports", lambda _: _CAPABILITIES, dict[str, Any]),
+    Operation(
+        "GET", "/capabilities", "read", "What this server supports, and its template for links to traces",
+        lambda call: _CAPABILITIES | {"traceUrl": call.core.trace_url}, dict[str, Any],
+    ),
     Operation(
         "GET", "/refusals", "read", "What this process refused lately, and why",
         lambda call: {"refusals": call.core.activity.recent_refusals(call.tenant)}, dict[str, list[Refusal]],
