@@ -169,6 +169,8 @@ def test_a_sheets_text_never_joins_a_stored_trace(cli, api):
         ("2026-03-14 09:12:00 UTC", None, "2026-03-14T09:12"),
         ("46095,5", None, "2026-03-14T12:00"),
         ("1796119200000", None, "2026-12-01T10:00"),
+        ("4 3 2026", "dmy", "2026-03-04T00:00"),
+        ("4 3 2026", None, "--date-order"),
         ("3/4/26", None, "--date-order"),
         ("Wed 3/4/26", None, "--date-order"),
         ("14/03/2026", "mdy", "order mdy"),
@@ -189,6 +191,38 @@ def test_values_are_read_as_typed():
     assert (found[0]["timestamp"].hour, found[0]["metadata"]) == (9, {"column 3": "x"})
     assert "plain number" in read('id,rating\na,"4,5"\n')[0]
     assert "thousands" in read("id;rating;input tokens\na;4;1.250\n")[0]
+
+
+def test_sheets_that_number_their_rows_alike_are_both_kept(cli, api):
+    for month in 3, 4:
+        sheet = f"ID,Date,Rating\n1,2026-0{month}-01,4\n2,2026-0{month}-02,5\nTotal,,9\n"
+        done = cli("import", "-", "--timezone", "UTC", input=sheet)
+        assert "totals or averages: 1" in done.stderr
+    assert sorted((each["metadata"]["ID"], each["value"]) for each in api.list()) == [("1", 4)] * 2 + [("2", 5)] * 2
+    assert read(sheet, ["ID=feedbackId"])[0]["feedbackId"] == "1"
+    assert read("id,type,value,timestamp\n1,rating,4,2026-03-01\n")[0]["feedbackId"] == "1"
+
+
+def test_a_second_row_under_one_id_is_reported(cli, api):
+    done = cli("import", "-", input="ID,Rating\nT-1,4\nT-1,4\nT-1,2\n", status=1)
+    assert "line 4: an earlier, different row has the id 'T-1'" in done.stderr
+    assert "1 imported, 1 unchanged, 1 rejected" in done.stdout
+
+
+def test_a_time_column_of_durations_does_not_move_the_date():
+    found = read("Date,Time,Rating\n" + "".join(f"2026-03-14,{time},4\n" for time in ("12", "2.1s", "9 pm", "9h30")))
+    assert [(f"{fields['timestamp']:%H:%M}", fields.get("metadata")) for fields in found] == [
+        ("00:00", {"Time": "12"}),
+        ("00:00", {"Time": "2.1s"}),
+        ("21:00", None),
+        ("09:30", None),
+    ]
+
+
+def test_other_tools_values_can_be_given_meanings():
+    [score] = read("id,name,dataType,value,stringValue\na,thumbs,CATEGORICAL,0,down\n", values=["down=-1"])
+    [rating] = read((REPORTS / "open-webui-export.json").read_text(), values=["-1=0"])
+    assert (score["value"], rating["value"]) == (-1, 0)
 
 
 def test_unknown_keys_of_json_become_metadata():

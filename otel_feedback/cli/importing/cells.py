@@ -23,6 +23,7 @@ _NOT_SPELLING = re.compile("[\\s_\\-\ufe0e\ufe0f\U0001f3fb-\U0001f3ff]")  # with
 _DECIMAL_COMMA = re.compile(r"[-+−]?\d*,\d+(?:[eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _NUMERIC_DATE = re.compile(r"(?<![\d:])(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d{2})(?!\d)")
+_SPACED_DATE = re.compile(r"^(\d{1,2}) (\d{1,2}) (?=\d)")
 _SERIAL_DAY, _UNIX_TIME = re.compile(r"[2-7]\d{4}(?:[.,]\d+)?"), re.compile(r"1\d{9}(?:\.\d+)?|1\d{12}")
 _UNLIKE_DAYS = datetime(2000, 1, 1), datetime(2004, 3, 3)
 _DAY_ZERO = datetime(1899, 12, 30)  # of a spreadsheet's serial days
@@ -37,6 +38,11 @@ def word_key(word: str) -> str:
     """One spelling for a value that --value gives a meaning. A number keeps its sign."""
     value = read_value(word) if any(map(str.isdigit, word)) else word
     return (folded(word) or word.strip()) if isinstance(value, str) else str(value)
+
+
+def meant(value: object, reading: Reading) -> Value | None:
+    """What --value says that it means."""
+    return reading.meanings.get(word_key(str(value))) if reading.meanings else None
 
 
 def thumb(cell: str, feedback_type: str) -> int | None:
@@ -86,7 +92,7 @@ def _instant(text: str, order: DateOrder | None) -> datetime:
     try:
         return datetime.fromisoformat(text)
     except ValueError:
-        text = _NUMERIC_DATE.sub(lambda date: _year_first(date, order), text, 1)
+        text = _NUMERIC_DATE.sub(lambda date: _year_first(date, order), _SPACED_DATE.sub(r"\1/\2/", text), 1)
     # dateutil would read GMT+2 as POSIX does, two hours behind, and fill a missing part from its default.
     text = re.sub(r"(?:GMT|UTC)(?=[-+]\d)", "", text)
     first, second = (parser.parse(text, default=default, tzinfos=_offset) for default in _UNLIKE_DAYS)

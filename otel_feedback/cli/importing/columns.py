@@ -9,7 +9,7 @@ import msgspec
 
 from otel_feedback.cli.importing import cells
 from otel_feedback.cli.importing.cells import folded
-from otel_feedback.cli.importing.rows import Reading, Record, Said
+from otel_feedback.cli.importing.rows import IDENTIFYING, Reading, Record, Said
 from otel_feedback.csv_cells import cell_text, without_inner_escapes
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.record import FIELDS_BY_JSON_NAME, as_text
@@ -32,6 +32,9 @@ _USUAL_TITLES = {
 }
 """Each counts only where no column is named for the field."""
 _TIME_OF_DAY = "the time of day"
+_CLOCK = re.compile(r"\d[:h]\d|\d ?[ap]\.?m\b", re.I)
+_TOTALS = frozenset(("total", "totals", "grandtotal", "subtotal", "sum", "average", "avg", "mean"))
+_FIGURE = re.compile(r"[-−]?[\d.,]+ ?%?")
 _ROUNDED_ID = re.compile(r"\d(?:[.,]\d+)?E\+\d+")
 
 
@@ -87,6 +90,11 @@ class Columns:
                 reading.note(f"{title or 'A column with no title'!r} is read as {name}.")
         if twice := [name for name, count in Counter(self._names).items() if name and count > 1]:
             raise InvalidInput(f"there are two columns for {twice[0]}; leave one out with --skip-column")
+        self._titles = dict(zip(self._names, titles, strict=True))
+        # In a sheet with no column for the type, which was not made for this program, "ID" tends to number the rows.
+        id_title = folded(self._titles.get("feedbackId", ""))
+        self._may_number_rows = id_title == "id" and "feedbackType" not in self._names
+        self._may_number_rows &= "feedbackId" not in reading.columns.values()
         self._type = reading.feedback_type
         if not self._type and "feedbackType" not in self._names and "value" in self._names:
             title = titles[self._names.index("value")].casefold()
@@ -100,10 +108,18 @@ class Columns:
     def read(self, row: Sequence[Any]) -> Iterator[Record]:
         """The row's feedback, and its correction as a record of its own."""
         given = {name: cell for name, cell in zip(self._names, row, strict=False) if name and not self._is_empty(cell)}
+        if self._delimiter and not self._is_exact and _is_total(row):
+            self._reading.tallies["Rows left out, as they hold totals or averages"] += 1
+            return
         if self._type:
             given.setdefault("feedbackType", self._type)
-        if _TIME_OF_DAY in given:
+        if _TIME_OF_DAY in given and _CLOCK.search(str(given[_TIME_OF_DAY])):
             given["timestamp"] = f"{given.get('timestamp', '')} {given.pop(_TIME_OF_DAY)}"
+        elif _TIME_OF_DAY in given:
+            self._to_metadata(given, _TIME_OF_DAY, "is no time of day")
+        is_numbered = self._may_number_rows and str(given.get("feedbackId")).strip().isdigit()
+        if is_numbered and not given.keys().isdisjoint((*IDENTIFYING, "question", "answer")):
+            self._to_metadata(given, "feedbackId", "is a number, which the next sheet may use again")
         feedback_type = str(given.get("feedbackType"))
         fields = {name: self._field(name, cell, feedback_type) for name, cell in given.items()}
         if not isinstance(own := fields.get("metadata", {}), dict):
@@ -129,14 +145,19 @@ class Columns:
                 own["feedbackId"] = f"{own['feedbackId']}:correction"
             yield Record(own | {"feedbackType": "correction", "value": as_text(correction)}, conversation)
 
+    def _to_metadata(self, given: dict[str, Any], name: str, reason: str) -> None:
+        title = self._titles[name]
+        given[_METADATA + title] = given.pop(name)
+        self._reading.note(f"Where {title!r} {reason}, it is read as {_METADATA}{title}.")
+
     def _is_empty(self, cell: Any) -> bool:
         if self._is_exact and not self._delimiter:
             return cell is None
         return cell is None or cell == "" or (not self._is_exact and isinstance(cell, str) and cell.isspace())
 
     def _field(self, name: str, cell: Any, feedback_type: str) -> Any:
-        if name == "value" and self._reading.meanings and (word := cells.word_key(str(cell))) in self._reading.meanings:
-            return self._reading.meanings[word]
+        if name == "value" and (meaning := cells.meant(cell, self._reading)) is not None:
+            return meaning
         if self._is_exact and not self._delimiter:
             return cell
         field = FIELDS_BY_JSON_NAME.get(name)
@@ -163,6 +184,12 @@ class Columns:
             raise InvalidInput(f"a spreadsheet rounded this id to {cell}; format the column as text", name)
         text = cell_text(name, cell) if self._delimiter else cell
         return without_inner_escapes(text) if self._has_inner_escapes else text
+
+
+def _is_total(row: Sequence[str]) -> bool:
+    """A word such as "Total", and then only figures."""
+    filled = (cell for cell in map(str.strip, row) if cell)
+    return folded(next(filled, "")).rstrip(":") in _TOTALS and all(_FIGURE.fullmatch(cell) for cell in filled)
 
 
 def _collection(name: str, cell: str, kind: type) -> Any:

@@ -44,7 +44,7 @@ def is_langfuse(keys: Collection[str]) -> bool:
 
 def langfuse(score: _Json, reading: Reading, delimiter: str | None = None) -> Record:
     """A score from the page's export, in JSON or with a `delimiter` in CSV, or from any version of the API."""
-    reading.note("Read as Langfuse's scores.")
+    _announce("Langfuse's scores", reading)
     rest = _filled(score, reading)
     if delimiter:
         rest = _filled(rest | {key: parse_json(rest.get(key)) for key in ("metadata", "traceTags")}, reading)
@@ -77,7 +77,7 @@ def langfuse(score: _Json, reading: Reading, delimiter: str | None = None) -> Re
     own = rest.pop("metadata", {})
     if not isinstance(own, dict):
         rest["metadata"], own = own, {}
-    return Record(fields | {"metadata": _metadata(rest, reading, own)})
+    return Record(_with_meaning(fields, reading) | {"metadata": _metadata(rest, reading, own)})
 
 
 def is_open_webui(keys: Collection[str]) -> bool:
@@ -85,7 +85,7 @@ def is_open_webui(keys: Collection[str]) -> bool:
 
 
 def open_webui(feedback: _Json, reading: Reading) -> Record:
-    reading.note("Read as Open WebUI's feedback.")
+    _announce("Open WebUI's feedback", reading)
     rest = _filled(feedback, reading)
     snapshot, tags = rest.pop("snapshot", {}), []
     for part in "data", "meta":
@@ -103,7 +103,7 @@ def open_webui(feedback: _Json, reading: Reading) -> Record:
     fields |= {"tags": list(dict.fromkeys(tags)) or None, "metadata": _metadata(rest, reading, {})}
     if snapshot:
         reading.note("Of each snapshot, only the text of the conversation up to the rated answer is kept.")
-    return Record(fields, _conversation(snapshot.get("chat") or {}, fields.get("messageId")))
+    return Record(_with_meaning(fields, reading), _conversation(snapshot.get("chat") or {}, fields.get("messageId")))
 
 
 def _conversation(chat: _Json, message_id: str | None) -> list[Said]:
@@ -148,6 +148,15 @@ def otlp(request: _Json, reading: Reading) -> Iterator[Item]:
 def _count(request: _Json, signal: str, items: str) -> int:
     scopes = (scope for part in request.get(f"resource{signal}") or () for scope in part.get(f"scope{signal}") or ())
     return sum(len(scope.get(items) or ()) for scope in scopes)
+
+
+def _announce(kind: str, reading: Reading) -> None:
+    reading.note(f"Read as {kind}{', to which --column does not apply' if reading.columns else ''}.")
+
+
+def _with_meaning(fields: _Json, reading: Reading) -> _Json:
+    meaning = cells.meant(fields.get("value"), reading)
+    return fields if meaning is None else fields | {"value": meaning}
 
 
 def _filled(source: _Json, reading: Reading) -> _Json:

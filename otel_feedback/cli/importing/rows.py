@@ -12,6 +12,8 @@ from otel_feedback.errors import InvalidInput
 from otel_feedback.model.record import Value
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
+IDENTIFYING = ("timestamp", "traceId", "messageId")
+"""With one of these, a record's content can stand for its id."""
 
 
 @dataclass

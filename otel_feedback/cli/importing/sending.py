@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from otel_feedback.cli.importing.conversations import request_of, with_span
-from otel_feedback.cli.importing.rows import Reading, Record, Row, Spans
+from otel_feedback.cli.importing.rows import IDENTIFYING, Reading, Record, Row, Spans
 from otel_feedback.cli.output import explain, note, progress
 from otel_feedback.client.clients import FeedbackClient
 from otel_feedback.errors import FeedbackError, InvalidInput, TooLarge
@@ -20,8 +20,6 @@ from otel_feedback.model.limits import MIB
 from otel_feedback.model.transfer import STATE, from_line
 
 _BATCH_RECORDS, _BATCH_BYTES = 2000, 4 * MIB
-_IDENTIFYING = ("timestamp", "traceId", "messageId")
-_OTLP_ROUTES = "/../../v1/"  # relative to the API's root
 _WORDS_NAMED = 8
 
 
@@ -79,7 +77,7 @@ def check_all(rows: Iterable[Row], reading: Reading, show: Callable[[str, Record
 
 
 def _lines(rows: Iterable[Row], reading: Reading) -> Iterator[_Item]:
-    repeats, texts = Counter[bytes](), dict[str, int]()
+    repeats, contents, texts = Counter[bytes](), dict[int, int](), dict[str, int]()
     words: dict[str, Counter[str]] = {}
     numeric = {"thumbs", "rating"}
     for place, item in rows:
@@ -88,7 +86,10 @@ def _lines(rows: Iterable[Row], reading: Reading) -> Iterator[_Item]:
             continue
         try:
             fields, span = with_span(item, texts, reading) if item.conversation else (item.fields, None)
-            yield place, _Line(item, msgspec.Raw(msgspec.json.encode(_with_id(fields, repeats))), span)
+            encoded = msgspec.json.encode(_with_id(fields, repeats))
+            if fields.get("feedbackId") is not None and STATE not in fields:
+                _check_new(str(fields["feedbackId"]), encoded, contents)
+            yield place, _Line(item, msgspec.Raw(encoded), span)
         except InvalidInput as error:
             yield place, error
         except RecursionError:
@@ -108,12 +109,21 @@ def _with_id(fields: dict[str, Any], repeats: Counter[bytes]) -> dict[str, Any]:
     """A missing id comes from the content, so that a second run adds nothing; equal rows in one file all count."""
     given = {name: value for name, value in fields.items() if value is not None}
     if "feedbackId" not in given:
-        if not any(name in given for name in _IDENTIFYING):
+        if not any(name in given for name in IDENTIFYING):
             raise InvalidInput("a record needs an id, timestamp, traceId, messageId or answer to tell it from others")
         content = digest(given)[:16]
         repeats[content] += 1
         given["feedbackId"] = str(uuid.UUID(bytes=digest((content, repeats[content]))[:16], version=5))
     return given
+
+
+def _check_new(feedback_id: str, encoded: bytes, contents: dict[int, int]) -> None:
+    """The server keeps the first record of an id, and would count a second as unchanged."""
+    if contents.setdefault(hash(feedback_id), hash(encoded)) != hash(encoded):
+        raise InvalidInput(
+            f"an earlier, different row has the id {feedback_id!r}; if its column holds another kind of id, "
+            "give --column TITLE=metadata.TITLE"
+        )
 
 
 def _batches(items: Iterable[_Item]) -> Iterator[list[_Item]]:
@@ -166,7 +176,7 @@ def _awaited(client: FeedbackClient, spans: list[dict[str, Any]]) -> list[dict[s
 
 def _send_spans(client: FeedbackClient, place: str, spans: Spans, counts: Counts) -> None:
     try:
-        reply = client.request("POST", _OTLP_ROUTES + spans.signal, body=spans.request, retry=True)
+        reply = client.send_otlp(spans.signal, spans.request)
     except (InvalidInput, TooLarge) as error:
         _reject(place, InvalidInput(str(error), "spans"), counts, spans.span_count or 1)
         return
