@@ -4,6 +4,7 @@ import subprocess
 import tracemalloc
 
 import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from otel_feedback.model.requests import BatchRequest
 from otel_feedback.service.query import dataset
@@ -172,6 +173,22 @@ def test_training_formats_have_a_row_for_each_clear_answer(cli, api, rated):
         "Left out 1 answer whose text is cut.",
         "Left out 1 answer with no vote for or against.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("recording", "wanted"),
+    [
+        ("adk-sub-agents", ["user"] * 6 + ["assistant", "search_docs", "assistant", "lookup_order"]),
+        ("llamaindex-react-agent", ["user", "assistant", "user", "assistant", "user"]),
+    ],
+)
+def test_every_result_in_a_prompt_is_named_for_its_call(api, recording, wanted):
+    body = (tools.ROOT / "tests/data/frameworks" / f"{recording}.traces.pb").read_bytes()
+    api.send("traces", body)
+    first = ExportTraceServiceRequest.FromString(body).resource_spans[0].scope_spans[0].spans[0]
+    api.create(feedbackType="thumbs", value=1, traceId=first.trace_id.hex())
+    [row] = rows(api.http.get("/export?format=sft").text)
+    assert [message.get("name", message["role"]) for message in row["prompt"]] == ["system", *wanted]
 
 
 def test_an_answer_that_a_length_limit_cut_is_left_out(api):

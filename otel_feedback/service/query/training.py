@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, get_args
 
 from otel_feedback.context.conversation import Turn
-from otel_feedback.context.messages import Message
+from otel_feedback.context.messages import Message, ToolCall, ToolResult
 from otel_feedback.model.filters import Equals, Filter, Not, matches
 from otel_feedback.model.span_attributes import parse_json
 from otel_feedback.model.transfer import TrainingCounts, TrainingFormat
@@ -86,8 +86,8 @@ def _prompt(turn: Turn) -> list[_Json]:
         messages.pop()
     if not any(message.role == "user" for message in messages) or messages[-1].role not in ("user", "tool"):
         raise _LeftOut("missing")
-    names = {call.id: call.name for message in messages for call in message.tool_calls if call.id}
-    return [written for message in messages for written in _written(message, names)]
+    open_calls: list[ToolCall] = []
+    return [written for message in messages for written in _written(message, open_calls)]
 
 
 def _completion(turn: Turn) -> list[_Json]:
@@ -98,11 +98,16 @@ def _said(text: str) -> list[_Json]:
     return [{"role": "assistant", "content": text}]
 
 
-def _written(message: Message, names: dict[str, str | None]) -> Iterator[_Json]:
+def _written(message: Message, open_calls: list[ToolCall]) -> Iterator[_Json]:
+    """`open_calls` are the earlier calls that have no result yet."""
     for result in message.tool_results:
-        name = result.name or names.get(result.id or "") or ""
-        yield {"role": "tool", "name": name, "content": _whole(result.result)}
+        call, content = _take_call(result, open_calls), _whole(result.result)
+        if call or result.id or result.name:
+            yield {"role": "tool", "name": result.name or (call and call.name) or "", "content": content}
+        else:  # such as ReAct's observation: the model saw a user's text, and templates refuse a result without a call
+            yield {"role": "user", "content": content}
     if message.tool_calls:
+        open_calls += message.tool_calls
         calls = [{"name": _whole(call.name), "arguments": _arguments(call.arguments)} for call in message.tool_calls]
         yield {
             "role": message.role,
@@ -111,6 +116,12 @@ def _written(message: Message, names: dict[str, str | None]) -> Iterator[_Json]:
         }
     elif message.text:
         yield {"role": message.role, "content": _whole(message.text)}
+
+
+def _take_call(result: ToolResult, open_calls: list[ToolCall]) -> ToolCall | None:
+    """The call with its id, else the oldest: some frameworks record no ids, or make them up on each side."""
+    same_id = (at for at, call in enumerate(open_calls) if result.id and call.id == result.id)
+    return open_calls.pop(next(same_id, 0)) if open_calls else None
 
 
 def _arguments(text: str | None) -> _Json:
