@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, repeat
 from typing import Any
 
 # Controls, line separators, the marks that reorder text, and lone surrogates.
@@ -24,18 +25,24 @@ def print_json(value: Any) -> None:
     sys.stdout.buffer.write(_UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode() + b"\n")
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Aligned columns. On a terminal the last one is cut to fit; ids in the others stay whole."""
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], links: Iterable[str | None] = ()) -> None:
+    """Aligned columns, and a link for each row. On a terminal the last column is cut to fit; ids stay whole."""
     from rich.cells import cell_len, set_cell_size
 
     lines = [[printable(cell) for cell in row] for row in (headers, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)][:-1]
     room = max(shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths), _NARROWEST_LAST_COLUMN)
     on_terminal = sys.stdout.isatty()
-    for *cells, last in lines:
+    for (*cells, last), link in zip(lines, chain([None], links, repeat(None)), strict=False):
         if on_terminal and cell_len(last) > room:
             last = set_cell_size(last, room - 1) + "…"
-        print("  ".join([*map(set_cell_size, cells, widths), last]).rstrip())
+        print_row("  ".join([*map(set_cell_size, cells, widths), last]).rstrip(), link)
+
+
+def print_row(text: str, link: str | None = None) -> None:
+    """A link is too long for a column. It goes below its row on a terminal, and at the row's end in a pipe."""
+    gap = "\n  " if sys.stdout.isatty() else "  "
+    print(text + gap + printable(link) if link else text)
 
 
 def explain(error: Exception) -> str:

@@ -1,15 +1,16 @@
 """`otel-feedback add`, `list`, `tail` and `delete`."""
 
 import sys
+from collections.abc import Callable
 from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from otel_feedback.cli.connection import Json, connected
-from otel_feedback.cli.output import note, print_json, print_table, printable
+from otel_feedback.cli.output import note, print_json, print_row, print_table, printable
 from otel_feedback.cli.selection import filtered, read_time, with_pairs
-from otel_feedback.errors import InvalidInput
+from otel_feedback.errors import Forbidden, InvalidInput, NotFound
 
 if TYPE_CHECKING:
     from otel_feedback.client.clients import FeedbackClient
@@ -82,8 +83,10 @@ def list_feedback(
     if as_json:
         for record in shown:
             print_json(to_json_object(record))
-    elif rows := list(map(_row, shown)):
-        print_table(_HEADERS, rows)
+        return
+    link = _linker(client)
+    if rows := [(_row(record), link(record)) for record in shown]:
+        print_table(_HEADERS, *zip(*rows, strict=True))
         if next(records, None):
             note(f"More match; --limit 0 lists all {client.page(0, 1, **filters).pagination.total:,}.")
     else:
@@ -102,14 +105,17 @@ def tail(
     from otel_feedback.model.record import to_json_object
 
     cursor = after or client.delta(**filters).delta_cursor
+    link = _linker(client)
     note(f"Watching from cursor {cursor}.")
     for change in client.watch(cursor, **filters):
         record = change.feedback
         if as_json:
             fields = to_json_object(record) if record else {"feedbackId": change.feedback_id, "deleted": True}
             print_json(fields | {"cursor": change.cursor})
+        elif record:
+            print_row(printable("  ".join(filter(None, _row(record)))), link(record))
         else:
-            print(printable("  ".join(filter(None, _row(record))) if record else f"deleted  {change.feedback_id}"))
+            print(printable(f"deleted  {change.feedback_id}"))
         sys.stdout.flush()
 
 
@@ -127,6 +133,17 @@ def delete(
     scope = with_pairs({"organization_id": organization, "resource_id": resource}, (), "")
     (client.delete_traces if traces else client.delete)(ids, **scope)
     note(f"Deleted whatever matched {len(ids):,} {'trace' if traces else 'feedback'} id{'s' * (len(ids) != 1)}.")
+
+
+def _linker(client: "FeedbackClient") -> Callable[["Feedback"], str | None]:
+    """Gives a record's link into the team's tracing tool, if the server has a `trace_url`."""
+    from otel_feedback.model.links import fill_trace_url
+
+    try:
+        template = client.capabilities().get("traceUrl")
+    except (NotFound, Forbidden):  # Mastra's servers need not have the route
+        template = None
+    return lambda record: fill_trace_url(template, record.trace_id, record.span_id)
 
 
 def _row(record: "Feedback") -> tuple[str | None, ...]:
