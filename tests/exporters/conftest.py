@@ -1,5 +1,6 @@
 import threading
 import time
+from contextlib import closing
 
 import pytest
 
@@ -32,6 +33,10 @@ class Rig:
         self.wait_for_feed()
         self.deliveries.append(Delivery(self.core, name, config, threading.Event()))
         return self.deliveries[-1]
+
+    def close(self):
+        for delivery in self.deliveries:
+            delivery._exporter.sender.close()
 
     def run(self, *only, after_s=0):
         self._ahead_ns += int(after_s * 1e9)
@@ -73,10 +78,8 @@ class Rig:
 
 @pytest.fixture
 def rig(core):
-    rig = Rig(core)
-    yield rig
-    for delivery in rig.deliveries:
-        delivery._exporter.sender.close()
+    with closing(Rig(core)) as rig:
+        yield rig
 
 
 @pytest.fixture

@@ -1,13 +1,17 @@
-"""Against the real Phoenix."""
+"""Against the real Phoenix. It is slow to start, and a worker would start its own, so the cases share one test."""
 
 import secrets
+from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 
 from otel_feedback.exporters.engine import outcomes, requests
 from otel_feedback.model.requests import WriteRequest
+from otel_feedback.service.opening import open_core
 from otel_feedback.service.write import api_writes
-from tests.exporters.conftest import COMMENT, REPLACE, TENANT
+from otel_feedback.store.opening import open_store
+from tests.exporters.conftest import COMMENT, REPLACE, TENANT, Rig
 from tests.exporters.phoenix import Phoenix
 from tests.support.server import eventually
 from tests.support.wire import logs, rating, span
@@ -16,7 +20,7 @@ pytestmark = pytest.mark.slow
 NAME = "phoenix"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def phoenix(tmp_path_factory):
     server = Phoenix(tmp_path_factory.mktemp("phoenix"))
     try:
@@ -36,7 +40,7 @@ def start(rig, phoenix, **settings):
     rig.start(NAME, {"endpoint": phoenix.endpoint, "wait_for_trace_s": 0, "timeout_s": 120} | settings)
 
 
-def test_votes_are_replaced_moved_and_removed_and_nobody_elses_are(rig, phoenix):
+def votes_are_replaced_moved_and_removed_and_nobody_elses_are(rig, phoenix):
     answer, ids = new_span()
     phoenix.add("shop", answer)
     theirs = [
@@ -67,7 +71,7 @@ def test_votes_are_replaced_moved_and_removed_and_nobody_elses_are(rig, phoenix)
     assert (ours(), ours("trace"), rig.notes(), rig.status().state) == ([], [], [], "ok")
 
 
-def test_text_sessions_and_evaluators_have_their_places(rig, phoenix):
+def text_sessions_and_evaluators_have_their_places(rig, phoenix):
     session = f"a, b {secrets.token_hex(4)}"
     answer, ids = new_span({"session.id": session})
     phoenix.add("chat", answer)
@@ -95,8 +99,8 @@ def test_text_sessions_and_evaluators_have_their_places(rig, phoenix):
     assert phoenix.annotations("chat", "session", session) == []
 
 
-def test_a_vote_that_beats_its_span_waits_alone_and_is_parked_if_it_never_comes(rig, phoenix, monkeypatch):
-    monkeypatch.setattr(outcomes, "_MOST_TRIES", 4)
+@patch.object(outcomes, "_MOST_TRIES", 4)
+def a_vote_that_beats_its_span_waits_alone_and_is_parked_if_it_never_comes(rig, phoenix):
     (known, known_ids), (late, late_ids), (_, lost_ids) = new_span(), new_span(), new_span()
     phoenix.add("shop", known)
     start(rig, phoenix)
@@ -114,7 +118,7 @@ def test_a_vote_that_beats_its_span_waits_alone_and_is_parked_if_it_never_comes(
     assert (rig.status().parked, rig.status().waiting) == (0, 1)
 
 
-def test_rated_traces_bring_their_spans_to_the_project(rig, phoenix):
+def rated_traces_bring_their_spans_to_the_project(rig, phoenix):
     answer, ids = new_span()
     start(rig, phoenix, project="rated", rated_traces=True)
     rig.send_spans(answer)
@@ -122,14 +126,14 @@ def test_rated_traces_bring_their_spans_to_the_project(rig, phoenix):
     eventually(lambda: rig.run(after_s=1) or phoenix.annotations("rated", "span", ids["span_id"]), 120)
 
 
-def test_a_wrong_address_pauses(rig, phoenix):
+def a_wrong_address_pauses(rig, phoenix):
     start(rig, phoenix, endpoint=f"{phoenix.endpoint}/elsewhere")
     rig.send(rating("a", **new_span()[1]))
     rig.run()
     assert (rig.status().state, rig.status().waiting) == ("paused", 0)
 
 
-def test_nothing_is_lost_or_doubled_when_either_side_is_killed(start_server, phoenix):
+def nothing_is_lost_or_doubled_when_either_side_is_killed(start_server, phoenix):
     spans, ids = zip(*(new_span() for _ in range(10)), strict=True)
     phoenix.add("busy", *spans)
     server = start_server(config={"exporters": {NAME: {"endpoint": phoenix.endpoint, "wait_for_trace_s": 0}}})
@@ -156,3 +160,18 @@ def test_nothing_is_lost_or_doubled_when_either_side_is_killed(start_server, pho
     expected = [(n, 5) for n in range(150)] + [(n, 1) for n in range(250, 600)]
     eventually(lambda: api.call("GET", "/exporters")["exporters"][0]["backlog"] == 0, 300)
     assert there() == expected
+
+
+@pytest.mark.timeout(900)
+def test_phoenix(phoenix, start_server, subtests, tmp_path):
+    for case in (
+        votes_are_replaced_moved_and_removed_and_nobody_elses_are,
+        text_sessions_and_evaluators_have_their_places,
+        a_vote_that_beats_its_span_waits_alone_and_is_parked_if_it_never_comes,
+        rated_traces_bring_their_spans_to_the_project,
+        a_wrong_address_pauses,
+    ):
+        store = open_store(None, tmp_path / case.__name__)
+        with subtests.test(case.__name__), closing(store), closing(Rig(open_core(store))) as rig:
+            case(rig, phoenix)
+    nothing_is_lost_or_doubled_when_either_side_is_killed(start_server, phoenix)
