@@ -82,6 +82,14 @@ def test_the_correction_written_last_stands_under_any_name_of_the_answer(api):
     assert len(found) == 5
 
 
+def test_a_correction_stays_in_its_thread_where_message_ids_repeat(api):
+    for thread in "AB":
+        api.create(messageId="1", threadId=thread)
+    api.create(feedbackType="correction", value="Paris", messageId="1", threadId="A")
+    found = rows(api.http.get("/export?format=dataset&feedbackType=rating").text)
+    assert {row["threadId"]: row["correction"] for row in found} == {"A": "Paris", "B": None}
+
+
 def test_a_trace_is_read_once_however_many_votes_it_has(core, monkeypatch):
     for number in 0, 1:
         ingest.receive_spans(core, "t", answer(number))

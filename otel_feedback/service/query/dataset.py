@@ -13,7 +13,7 @@ from otel_feedback.model.record import Feedback, to_json_object
 from otel_feedback.otlp.stored_span import load_spans
 from otel_feedback.service.core import Core
 from otel_feedback.service.query.traces import CORRECTION, Answers, corrections, last_turns
-from otel_feedback.service.write.linking import StoredTrace
+from otel_feedback.service.write.linking import StoredTrace, needed_thread
 
 _BYTES_HELD = 8 * MIB
 
@@ -118,8 +118,8 @@ def _in_trace(trace_id: str, trace: StoredTrace, entries: Iterable[Entry]) -> It
 
 
 def _without_trace(place: _Place, entries: Iterable[Entry]) -> Iterable[RatedAnswer]:
-    found: dict[str | None, RatedAnswer] = {}
+    found: dict[str, RatedAnswer] = {}
     for entry in entries:
-        name = entry.message_id or entry.filled().span_id
-        found.setdefault(name, RatedAnswer(repr((*place, name)), None, None)).entries.append(entry)
+        key = repr((*place, entry.message_id or entry.filled().span_id, needed_thread(entry)))
+        found.setdefault(key, RatedAnswer(key, None, None)).entries.append(entry)
     return found.values()
