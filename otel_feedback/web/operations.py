@@ -117,7 +117,7 @@ OPERATIONS = [
     Operation(
         "GET", "/review/correctable", "read", "An answer's text and its latest correction",
         lambda call: remarks.correctable(call.core, call.tenant, convert(call.query, remarks.Target)),
-        remarks.Correctable, query=dict.fromkeys(("traceId", "spanId", "messageId"), str),
+        remarks.Correctable, query=dict.fromkeys(("traceId", "spanId", "messageId", "threadId", "sessionId"), str),
     ),
     Operation(
         "GET", "/review/rating-choices", "read", "The values that a reviewer's rating may take",

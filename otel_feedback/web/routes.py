@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 from pathlib import Path
 
 from starlette.exceptions import HTTPException
@@ -10,11 +11,12 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from otel_feedback.edge.context import Edge
+from otel_feedback.model.filters import FILTER_TYPES, LIST_FILTERS, OBJECT_FILTERS
 from otel_feedback.web.operations import OPERATIONS
 
 _FOLDER = Path(__file__).parent
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml", ".woff2": "font/woff2"}
-_PRELOADED = ("js/", "vendor/preact/", "vendor/htm/")
+_PRELOADED = ("js/", "generated/", "vendor/preact/", "vendor/htm/")
 # Below a proxy's sub-path, relative addresses need the last slash. No file can be found without it, so this is inline.
 _ADD_SLASH = 'location.pathname.endsWith("/") || location.replace(location.href.replace(/[?#]|$/, "/$&"))'
 _ADD_SLASH_DIGEST = base64.b64encode(hashlib.sha256(_ADD_SLASH.encode()).digest()).decode()
@@ -39,6 +41,7 @@ def page_routes(edge: Edge) -> list[BaseRoute]:
     static = _FOLDER / "static"
     paths = sorted(path for path in static.rglob("*") if path.suffix in _MEDIA_TYPES and path.is_file())
     files = {path.relative_to(static).as_posix(): path.read_bytes() for path in paths}
+    files["generated/filters.js"] = _filters_module().encode()
     version = hashlib.sha256(b"".join(files.values())).hexdigest()[:12]
     document = _document([name for name in files if name.startswith(_PRELOADED)], version)
 
@@ -58,6 +61,13 @@ def page_routes(edge: Edge) -> list[BaseRoute]:
         Route("/static/{version}/{name:path}", file),
         *(operation.route(edge) for operation in OPERATIONS),
     ]
+
+
+def _filters_module() -> str:
+    """Which filters take lists and objects, so that the page keeps no copy of that."""
+    all_of = {name for name in LIST_FILTERS if FILTER_TYPES[name] == FILTER_TYPES["tags"]}
+    kinds = {"LIST_FILTERS": LIST_FILTERS, "ALL_OF": all_of, "OBJECT_FILTERS": OBJECT_FILTERS}
+    return "".join(f"export const {kind} = {json.dumps(sorted(names))};\n" for kind, names in kinds.items())
 
 
 def _document(modules: list[str], version: str) -> str:

@@ -289,3 +289,69 @@ def test_reviewers_see_each_other_and_lose_no_text_to_an_outage_or_a_removed_key
     ann.keyboard.press("Enter")
     ann.get_by_role("button", name="Correct").click()
     expect(ann.get_by_label(CORRECTION)).to_have_value("Half a thought")
+
+
+def hold(page, key):
+    for _ in range(5):
+        page.keyboard.down(key)
+    page.keyboard.up(key)
+
+
+def test_a_held_key_acts_once_and_types_nothing(api, open_view):
+    complain(api, 1)
+    page = open_view(api, "inbox?status=misspelt")
+    expect(selected(page)).to_contain_text("Complaint 1")
+    hold(page, "/")
+    expect(page.get_by_role("searchbox")).to_have_value("")
+    page.keyboard.press("Enter")
+    page.keyboard.down("c")
+    expect(page.get_by_label(CORRECTION)).to_have_value("It opens at nine.")
+    hold(page, "c")
+    hold(page, "c")  # pressed anew, it is a letter like any other
+    expect(page.get_by_label(CORRECTION)).to_have_value("It opens at nine.ccccc")
+
+
+def test_the_last_label_stands_from_whichever_view_and_however_slow_the_first(start_server, open_view):
+    keys = [{"name": "ann", "key": "ann", "scopes": ["read", "write"]}]
+    api = start_server(config={"auth": {"keys": keys}, "types": {"cause": {"values": [*"abc"]}}}).api("ann")
+    api.create(traceId=send_answer(api, 1), messageId="not on the trace", comment="Hm")
+    page = open_view(api, "inbox")
+    expect(selected(page)).to_contain_text("Hm")
+    slow = []
+    page.route("**/review/remarks?*", lambda route: route.continue_() if slow else slow.append(route))
+    page.keyboard.press("1")
+    page.keyboard.press("2")
+    with page.expect_response(ROWS):  # by the next poll, a second request would have overtaken the first
+        pass
+    with page.expect_response(lambda reply: '"value":"b"' in (reply.request.post_data or "")):
+        slow[0].continue_()
+    assert [label["value"] for label in api.list(feedbackType="cause")] == ["b"]
+
+    page.goto(f"{api.url}/#/trace?id={trace_id(1)}&tab=feedback")
+    with page.expect_response("**/review/remarks?*"):
+        page.get_by_role("button", name="c", exact=True).click()
+    assert [label["value"] for label in api.list(feedbackType="cause")] == ["c"]
+
+
+def test_messages_of_one_number_in_two_conversations_are_two_answers(api, open_view):
+    api.create(value=1, messageId="1", threadId="a:b", comment="In the thread")
+    api.create(value=2, messageId="1", sessionId="c", comment="In the session")
+    for session in "de":
+        api.create(value=3, messageId="msg_01XFDUDYJgAACzvnptvVoYEL", sessionId=session)
+    page = open_view(api, "inbox")
+    expect(page.locator(".summary")).to_contain_text("3 answers · 4 records")
+    expect(page.locator(".row")).to_have_count(3)
+    page.keyboard.press("c")
+    correct(page, "For the thread")
+    expect(selected(page)).to_contain_text("For the thread")
+    page.keyboard.press("c")
+    expect(page.get_by_label(CORRECTION)).to_have_value("For the thread")
+    page.get_by_label(CORRECTION).fill("Only a draft")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    page.keyboard.press("j")
+    expect(selected(page)).to_contain_text("In the session")
+    expect(selected(page)).not_to_contain_text("For the thread")
+    page.keyboard.press("c")
+    expect(page.get_by_label(CORRECTION)).to_be_editable()
+    expect(page.get_by_label(CORRECTION)).to_have_value("")

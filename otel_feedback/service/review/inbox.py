@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.filters import Equals, Filter, Not, matches
+from otel_feedback.model.ids import may_repeat
 from otel_feedback.model.limits import MAX_PER_PAGE
 from otel_feedback.model.record import Feedback
 from otel_feedback.model.requests import Request
@@ -15,7 +16,7 @@ from otel_feedback.model.responses import Response
 from otel_feedback.model.times import to_ms
 from otel_feedback.service.core import Core
 from otel_feedback.service.review.items import Group, Item, read_items
-from otel_feedback.service.review.records import REVIEWERS, Reading
+from otel_feedback.service.review.records import REVIEWERS, Reading, item_key
 from otel_feedback.service.scales import Scale, Scales
 from otel_feedback.store import sql
 from otel_feedback.store.base import Dimension, Reader, Table
@@ -69,12 +70,12 @@ def page(core: Core, tenant: str, conditions: Filter, after: str | None, limit: 
     groups = {group.key: group for group in listed}
     with core.store.read(tenant) as reader:
         held = _find_held(reader, on_screen.held)
-        unlisted = [record for record in held.values() if _key(record) not in groups]
+        unlisted = [record for record in held.values() if item_key(record) not in groups]
         for key, records in _gather(reader, unlisted).items():
             if group := _group(records, conditions, reading) or _reviewed_since(records, conditions, reading):
                 groups[key] = group
         items = read_items(core, reader, list(groups.values()), reading, on_screen.known)
-    keys = {key: _key(record) for key, record in held.items() if _key(record) in groups}
+    keys = {key: item_key(record) for key, record in held.items() if item_key(record) in groups}
     return Inbox(items, "_".join(map(str, end)) if end else None, keys)
 
 
@@ -87,9 +88,29 @@ def summary(core: Core, tenant: str, conditions: Filter) -> Summary:
         key = f"{trace}, CASE WHEN {no_trace} THEN {message} END, CASE WHEN {no_trace} AND {no_message} THEN seq END"
         keys = f"SELECT DISTINCT {key} FROM {table.source} WHERE {sql.where(table, conditions)}"
         [(answers,)] = table.rows(f"SELECT count(*) FROM ({keys} LIMIT {_ANSWERS_COUNTED + 1})")
+        if answers <= _ANSWERS_COUNTED:
+            answers += _repeated_messages(table, conditions)
         return Summary(records, min(answers, _ANSWERS_COUNTED), negative, answers > _ANSWERS_COUNTED)
 
     return core.store.query(tenant, work)
+
+
+def _repeated_messages(table: Table, conditions: Filter) -> int:
+    """How many more answers without a trace there are than message ids, as `item_key` tells them apart."""
+    by_id = Dimension("message_id")
+    message, thread, session = (
+        table.group_key(Dimension(name), name)[0] for name in ("message_id", "thread_id", "session_id")
+    )
+    conversation = (
+        f"CASE WHEN {table.equals('thread_id', [None])} THEN {table.code(session)} ELSE {table.code(thread)} END"
+    )
+    untraced = sql.where(table, (*conditions, Equals("trace_id", (None,)), Not(Equals("message_id", (None,)))))
+    rows = table.rows(
+        f"SELECT {message}, {table.witness([by_id])}, count(DISTINCT {conversation}) AS conversations "
+        f"FROM {table.source} WHERE {untraced} GROUP BY {message} HAVING conversations > 1"
+    )
+    ids = table.labels(by_id, [row[0] for row in rows], [row[1] for row in rows]) if rows else []
+    return sum(row[2] - 1 for row, message_id in zip(rows, ids, strict=True) if may_repeat(message_id or ""))
 
 
 def _scan(
@@ -102,11 +123,11 @@ def _scan(
         places = _next_places(table, conditions, reading.scales, place, size)
         ranked = _records_at(table, places)
         for at, (own_place, record) in enumerate(ranked):
-            if _key(record) not in known:  # read a page of answers, and one more to show that more follow
-                unseen = {_key(r): r for _, r in ranked[at:] if _key(r) not in known}
+            if item_key(record) not in known:  # read a page of answers, and one more to show that more follow
+                unseen = {item_key(r): r for _, r in ranked[at:] if item_key(r) not in known}
                 gathered = _gather(table.reader, [*unseen.values()][: limit + 1])
                 known |= {key: _group(records, conditions, reading) for key, records in gathered.items()}
-            group = known[_key(record)]
+            group = known[item_key(record)]
             if group and group.records[0].feedback_id == record.feedback_id:
                 if len(groups) == limit:
                     return groups, place
@@ -162,23 +183,18 @@ def _records_at(table: Table, places: Sequence[_Place]) -> list[tuple[_Place, Fe
     return [(place, found[place.seq]) for place in places if place.seq in found]
 
 
-def _key(record: Feedback) -> str:
-    if record.trace_id:
-        return f"trace:{record.trace_id}"
-    return f"message:{record.message_id}" if record.message_id else f"feedback:{record.feedback_id}"
-
-
 def _find_held(reader: Reader, keys: Collection[str]) -> dict[str, Feedback]:
     """For each key, a record that has it, or that had it before it found its trace."""
     traces, messages, ids = (
         {key.removeprefix(kind) for key in keys if key.startswith(kind)} for kind in ("trace:", "message:", "feedback:")
     )
+    messages = {name.partition(":")[2] for name in messages}
     found: dict[str, Feedback] = {}
     for entry in (*reader.feedback_on(trace_ids=traces, message_ids=messages), *reader.get(ids).values()):
         if entry.sent:
             record = entry.record()
-            found[_key(record)] = record
-            for former in _key(entry.sent), f"feedback:{entry.id}":
+            found[item_key(record)] = record
+            for former in item_key(entry.sent), f"feedback:{entry.id}":
                 found.setdefault(former, record)
     return {key: found[key] for key in keys if key in found}
 
@@ -189,9 +205,9 @@ def _gather(reader: Reader, records: Sequence[Feedback]) -> dict[str, list[Feedb
         trace_ids={r.trace_id for r in records if r.trace_id},
         message_ids={r.message_id for r in records if r.message_id and not r.trace_id},
     )
-    gathered: dict[str, list[Feedback]] = {_key(record): [] for record in records}
+    gathered: dict[str, list[Feedback]] = {item_key(record): [] for record in records}
     for record in {r.feedback_id: r for r in (*(entry.record() for entry in entries), *records)}.values():
-        gathered.get(_key(record), []).append(record)
+        gathered.get(item_key(record), []).append(record)
     return gathered
 
 
@@ -203,7 +219,7 @@ def _group(records: list[Feedback], conditions: Filter, reading: Reading) -> Gro
         elif record.feedback_source == REVIEWERS or record.feedback_source in reading.evaluators:
             beside.append(record)
     own.sort(key=lambda record: _score(record, reading.scales))
-    return Group(_key(own[0]), _score(own[0], reading.scales), own, beside) if own else None
+    return Group(item_key(own[0]), _score(own[0], reading.scales), own, beside) if own else None
 
 
 def _reviewed_since(records: list[Feedback], conditions: Filter, reading: Reading) -> Group | None:

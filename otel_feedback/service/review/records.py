@@ -1,10 +1,12 @@
 """Records as the page shows them."""
 
 from typing import Any, Literal, NamedTuple
+from urllib.parse import quote
 
 from otel_feedback.context.conversation import read_turn
 from otel_feedback.model.filters import Negative
-from otel_feedback.model.record import Feedback, to_json_object
+from otel_feedback.model.ids import may_repeat
+from otel_feedback.model.record import Feedback, conversation_of, to_json_object
 from otel_feedback.model.responses import Response
 from otel_feedback.service.core import Core
 from otel_feedback.service.query.traces import CORRECTION, Answers, excerpts, find_trace
@@ -40,6 +42,19 @@ class Reading(NamedTuple):
             "byEvaluator": record.feedback_source in self.evaluators,
             "byReviewer": record.feedback_source == REVIEWERS,
         }
+
+
+def message_key(message_id: str, conversation: str | None) -> str:
+    """Names an answer whose trace is not known. Some applications number the messages of each conversation."""
+    return f"message:{quote(conversation, safe='') if conversation and may_repeat(message_id) else ''}:{message_id}"
+
+
+def item_key(record: Feedback) -> str:
+    if record.trace_id:
+        return f"trace:{record.trace_id}"
+    if record.message_id:
+        return message_key(record.message_id, conversation_of(record))
+    return f"feedback:{record.feedback_id}"
 
 
 def tone(is_negative: bool, is_middle: bool) -> Tone:

@@ -14,7 +14,7 @@ from otel_feedback.model.times import NS_PER_MS, from_ms
 from otel_feedback.service.core import Core
 from otel_feedback.service.query import listing
 from otel_feedback.service.query.traces import CORRECTION, Answers, corrections, find_trace
-from otel_feedback.service.review.records import REVIEWERS
+from otel_feedback.service.review.records import REVIEWERS, item_key, message_key
 from otel_feedback.service.scales import scale_of
 from otel_feedback.service.write import api_writes
 
@@ -26,6 +26,12 @@ class Target(Request, kw_only=True):
     trace_id: str | None = None
     span_id: str | None = None
     message_id: str | None = None
+    thread_id: str | None = None  # with the session, tells apart messages of the same id that have no trace yet
+    session_id: str | None = None
+
+    @property
+    def conversation(self) -> str | None:
+        return self.thread_id or self.session_id
 
     def __post_init__(self) -> None:
         self.trace_id = self.trace_id and normal_trace_id(self.trace_id)
@@ -52,14 +58,20 @@ def add(core: Core, tenant: str, caller_name: str | None, remark: Remark) -> Wri
         raise InvalidInput("say who is reviewing", "author")
     if kind not in (_RATING, _COMMENT, CORRECTION) and kind not in label_choices(core):
         raise InvalidInput("expected rating, comment, correction or a declared type with text values", "feedbackType")
-    if kind == CORRECTION:
-        remark = _on_its_answer(core, tenant, remark)
+    remark = _placed(core, tenant, remark)
     # The source is part of the id, so that a customer with the reviewer's name keeps their own vote.
     voter, message_id, comment = f"{REVIEWERS}:{author}", remark.message_id, remark.comment
     if kind == _COMMENT:
         message_id = f"draft:{remark.draft_id or random_id()}"
         comment = comment or (remark.value if isinstance(remark.value, str) else None)
-    key = own_vote_id(kind, voter, message_id=message_id, trace_id=remark.trace_id, span_id=remark.span_id)
+    key = own_vote_id(
+        kind,
+        voter,
+        message_id=message_id,
+        trace_id=remark.trace_id,
+        span_id=remark.span_id,
+        thread_id=remark.conversation,
+    )
     earlier = listing.get(core, tenant, key)
     if earlier and earlier.feedback_source != REVIEWERS:
         raise Conflict("feedback from another source has the id that this would get")
@@ -72,6 +84,8 @@ def add(core: Core, tenant: str, caller_name: str | None, remark: Remark) -> Wri
         "traceId": remark.trace_id,
         "spanId": remark.span_id,
         "messageId": remark.message_id,
+        "threadId": remark.thread_id,
+        "sessionId": remark.session_id,
         "feedbackSource": REVIEWERS,
         "feedbackUserId": author,
         "reviewStatus": "reviewed",
@@ -82,10 +96,13 @@ def add(core: Core, tenant: str, caller_name: str | None, remark: Remark) -> Wri
 def correctable(core: Core, tenant: str, target: Target) -> Correctable:
     with core.store.read(tenant) as reader:
         if target.trace_id:
-            trace, nearby = find_trace(core, reader, target.trace_id), reader.feedback_on(trace_ids=[target.trace_id])
+            trace = find_trace(core, reader, target.trace_id)
+            saved = corrections(reader.feedback_on(trace_ids=[target.trace_id]))
         else:
-            trace, nearby = None, reader.feedback_on(message_ids=[target.message_id or ""])
-    saved, answer = [record for record in corrections(nearby) if record.trace_id == target.trace_id], None
+            trace, message_id = None, target.message_id or ""
+            nearby = corrections(reader.feedback_on(message_ids=[message_id]))
+            saved = [record for record in nearby if item_key(record) == message_key(message_id, target.conversation)]
+    answer = None
     if trace:
         answers = Answers(trace)
         saved = [record for record in saved if answers.of(record.span_id) == answers.of(target.span_id)]
@@ -109,10 +126,13 @@ def rating_choices(core: Core, tenant: str) -> list[Value]:
     return [min(low + (high - low) * step / steps, high) for step in range(steps + 1)]
 
 
-def _on_its_answer(core: Core, tenant: str, remark: Remark) -> Remark:
+def _placed(core: Core, tenant: str, remark: Remark) -> Remark:
+    """With the same ids from whichever view it comes. A correction moves from a step to its answer."""
     with core.store.read(tenant) as reader:
         trace = find_trace(core, reader, remark.trace_id) if remark.trace_id else None
+    is_correction = remark.feedback_type == CORRECTION
     if trace:
-        return replace(remark, span_id=Answers(trace).of(remark.span_id), message_id=None)
+        span_id = Answers(trace).of(remark.span_id) if is_correction else remark.span_id
+        return replace(remark, span_id=span_id, message_id=None)
     # A span that has not arrived may be a tool's, unless it comes with a message.
-    return remark if remark.message_id else replace(remark, span_id=None)
+    return replace(remark, span_id=None) if is_correction and not remark.message_id else remark

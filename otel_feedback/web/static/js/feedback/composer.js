@@ -30,7 +30,7 @@ export function Composer({ target, formerly, revision, only, onSaved, onInput })
   async function save() {
     // A comment keeps its id until it is known to be stored, so that a second try replaces the first.
     const draftId = draft.id ?? randomId();
-    change({ id: draftId });
+    if (kind === "comment") change({ id: draftId });
     setProgress({ saving: true });
     try {
       const reason = (kind === "rating" && comment.trim()) || null;

@@ -10,6 +10,14 @@ import { addRemark, Author } from "./composer.js";
 
 const DIGITS = [..."1234567890"];
 const chosenType = stored("label-type");
+const lastSent = new Map(); // by answer and type
+
+/** A label waits for the one that it replaces, which could otherwise arrive last and stand. */
+function sendLabel(target, feedbackType, value) {
+  const key = JSON.stringify([target, feedbackType]);
+  const send = () => addRemark(target, { feedbackType, value }).catch(toastFailure);
+  lastSent.set(key, Promise.resolve(lastSent.get(key)).then(send));
+}
 
 /** `records` are those on the target, and show which value this reviewer has applied. */
 export function Labels({ target, records }) {
@@ -22,7 +30,7 @@ export function Labels({ target, records }) {
 
   function apply(value) {
     setAwaitingName(null);
-    addRemark(target, { feedbackType: type, value }).catch(toastFailure);
+    sendLabel(target, type, value);
   }
   const pick = author ? apply : setAwaitingName;
   useKeys({

@@ -34,7 +34,8 @@ const SHORTCUTS = {
 
 export function Inbox({ params }) {
   const [showingKeys, setShowingKeys] = useState(false);
-  const status = params.get("status") ?? params.get("reviewStatus") ?? "needs-review";
+  const asked = params.get("status") ?? params.get("reviewStatus");
+  const [status] = STATUSES.find(([name]) => name === asked) ?? STATUSES[0];
   const period = usePeriod(params);
   const query = apiQuery(status === "all" ? params : changed(params, { reviewStatus: status }), period);
   const view = link("inbox", params, { item: null });

@@ -9,9 +9,11 @@ export const reopenable = (item) => recordsOf(item).filter((record) => !record.b
 /** A record as the reader saw it: one that its author changes has another stamp. */
 export const stampOf = ({ feedbackId, revision }) => `${revision} ${feedbackId}`;
 
-/** The ids of the answer that a label or a correction goes on. Null if the feedback names none. */
+/** The ids of the answer that a label or a correction goes on. Null if the feedback names none, or several. */
 export function targetOf(item) {
   const { traceId, exchanges } = item;
-  const { messageId } = recordsOf(item)[0];
-  return traceId || messageId ? { traceId, spanId: exchanges[0].answerSpanId, messageId } : null;
+  const { messageId, threadId, sessionId, linkStatus } = recordsOf(item)[0];
+  const spanId = exchanges[0].answerSpanId;
+  if (traceId) return { traceId, spanId, messageId };
+  return messageId && linkStatus !== "ambiguous" ? { spanId, messageId, threadId, sessionId } : null;
 }

@@ -52,7 +52,7 @@ export function Workspace({ params, query, queue }) {
   useKeys({
     j: () => step(1),
     k: () => step(-1),
-    e: (event) => event.repeat || (actions?.review && actions.review()),
+    e: actions?.review,
     c: actions?.correct,
     o: actions?.traceHref && (() => go(actions.traceHref)),
   });

@@ -1,9 +1,8 @@
 // Filters have the same names in the address as in the API; the page's own parameters are set apart here.
+import { ALL_OF, LIST_FILTERS } from "../../generated/filters.js";
 import { formatDuration } from "./format.js";
 
 const PAGE_PARAMS = new Set(["range", "from", "to", "status", "by", "item"]);
-const ALL_OF = ["tags", "tools", "failedTools", "documents", "unset", "metadataKey"];
-export const LIST_FILTERS = ["feedbackType", "label", ...ALL_OF];
 
 /** What feedback can be grouped and filtered by, besides a metadata key. */
 export const DIMENSIONS = {

@@ -1,10 +1,10 @@
 // Between the address's filters and the JSON ones in requests and replies. service/review/addresses.py is the server's.
-import { apiQuery, forPublicRoutes, LIST_FILTERS, NUMBER_FACTS } from "./filters.js";
+import { LIST_FILTERS, OBJECT_FILTERS } from "../../generated/filters.js";
+import { apiQuery, forPublicRoutes } from "./filters.js";
 import { asText } from "./format.js";
 import { changed, link } from "./router.js";
 
 const NESTED = /^(\w+)(?:\[(.*)\]|\.(.+))$/s;
-const OBJECT_FILTERS = ["timestamp", "disagreement", "metadata", "value", ...Object.keys(NUMBER_FACTS)];
 
 /** Numbers and flags stay text, which the server reads. */
 export function jsonFilters(params, period) {
