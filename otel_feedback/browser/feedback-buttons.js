@@ -104,7 +104,7 @@
 
     state = "idle";
     viewers = 0;
-    caret = null; // of a comment box that has just been taken off the page
+    caret = null; // of a comment box that has just stopped showing this vote
     #key;
     #saved = NO_VOTE;
     #choice; // holds a comment or reasons only if the user set them, so that it deletes none unseen
@@ -148,6 +148,13 @@
 
     get typedComment() {
       return this.text.toWellFormed().trim() || null;
+    }
+
+    /** The user was typing. The element that shows this vote now, or within this task, takes the focus. */
+    handOver(caret) {
+      this.caret = caret;
+      queueMicrotask(() => this.dispatchEvent(new CustomEvent("change")));
+      setTimeout(() => (this.caret = null));
     }
 
     /** A pressed thumb takes the vote back only where that loses nothing: it may have been pressed in another tab. */
@@ -383,6 +390,18 @@
     return made;
   }
 
+  /** A double click or a held Enter presses it once, since a second press would take back the first. */
+  function toggle(attributes, content, press) {
+    const button = element("button", { type: "button", ...attributes }, content);
+    button.onclick = (event) => {
+      if (event.detail <= 1) press();
+    };
+    button.onkeydown = (event) => {
+      if (event.repeat && event.key === "Enter") event.preventDefault();
+    };
+    return button;
+  }
+
   /** Drawn, since not every system has an emoji font. */
   function thumbIcon() {
     const [svg, path] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
@@ -428,13 +447,8 @@
     }
 
     disconnectedCallback() {
-      const [vote, { comment }] = [this.#vote, this.#parts];
-      if (vote && this.#typing) {
-        vote.caret = [comment.selectionStart, comment.selectionEnd];
-        setTimeout(() => (vote.caret = null));
-      }
-      this.#connected = this.#typing = false;
       this.#unbind();
+      this.#connected = this.#typing = false;
     }
 
     attributeChangedCallback(_name, before, after) {
@@ -447,11 +461,7 @@
 
     #build() {
       const named = (name) => ({ part: name, "aria-label": this.#label(name), title: this.#label(name) });
-      const thumb = (name, value) => {
-        const button = element("button", { type: "button", ...named(name) }, thumbIcon());
-        button.onclick = () => this.#vote.press(value);
-        return button;
-      };
+      const thumb = (name, value) => toggle(named(name), thumbIcon(), () => this.#vote.press(value));
       const [up, down] = [thumb("up", 1), thumb("down", -1)];
       const undo = element("button", { type: "button", part: "undo" }, this.#label("undo"));
       undo.onclick = () => {
@@ -497,13 +507,11 @@
 
     #buildReason = (reason) => {
       const label = this.getAttribute(`label-reason-${reason}`) ?? reason;
-      const button = element("button", { type: "button", part: "reason", value: reason }, label);
-      button.onclick = () => {
+      return toggle({ part: "reason", value: reason }, label, () => {
         const picked = this.#vote.shown.reasons;
         const others = picked.filter((other) => other !== reason);
         this.#vote.choose({ reasons: picked.includes(reason) ? others : [...others, reason] });
-      };
-      return button;
+      });
     };
 
     #bind() {
@@ -521,14 +529,12 @@
       }
       this.#parts.reasons.replaceChildren(...(this.#vote?.offeredReasons ?? []).map(this.#buildReason));
       this.#render();
-      if (this.#vote?.caret) {
-        this.#parts.comment.focus({ preventScroll: true });
-        this.#parts.comment.setSelectionRange(...this.#vote.caret);
-      }
     }
 
     #unbind() {
       if (!this.#vote) return;
+      const { comment } = this.#parts;
+      if (this.#typing) this.#vote.handOver([comment.selectionStart, comment.selectionEnd]);
       this.#vote.viewers--;
       this.#vote.removeEventListener("change", this.#changed);
       this.#vote = null;
@@ -557,6 +563,13 @@
       box.dataset.text = vote?.text ?? "";
       if (comment.value !== box.dataset.text) comment.value = box.dataset.text;
       unsentNote.hidden = !vote || vote.typedComment === shown.comment;
+      if (!vote?.caret) return;
+      const caret = vote.caret;
+      vote.caret = null;
+      if (this.shadowRoot.activeElement !== comment) {
+        comment.focus({ preventScroll: true });
+        comment.setSelectionRange(...caret);
+      }
     }
   }
 

@@ -304,3 +304,33 @@ def test_a_copy_of_the_script_loads_as_a_module_after_the_properties_were_set(pa
     page.evaluate("import('/copy.js').then(() => {})")
     Buttons(page).complain("Too slow")
     assert answer.votes() == [(-1, "Too slow")]
+
+
+def test_a_double_click_or_a_held_key_votes_once(page, answer):
+    buttons = answer.open(page, answer.token(reasons=["Wrong"]))
+    buttons.up.dblclick()
+    expect(buttons.up).to_have_attribute("aria-pressed", "true")
+    buttons.down.focus()
+    for _ in range(4):
+        page.keyboard.down("Enter")
+    page.keyboard.up("Enter")
+    page.get_by_role("button", name="Wrong").dblclick()
+    eventually(lambda: answer.votes(fields=("value", "tags")) == [(-1, ["Wrong"])])
+
+
+def test_typing_follows_its_answer_when_elements_trade_tokens(server, site, page):
+    """As when React reorders a list that is keyed by position."""
+    first, second = Answer(server, site), Answer(server, site)
+    first.open(page).down.click()
+    page.evaluate(SHOW, {"token": second.token()})
+    page.get_by_role("button", name="Bad").last.click()
+    boxes = page.get_by_label("Add a comment")
+    boxes.first.click()
+    for word in "one ", "two ", "three":
+        page.keyboard.type(word)
+        page.evaluate("""() => {
+          const [a, b] = document.querySelectorAll("feedback-buttons");
+          [a.token, b.token] = [b.token, a.token];
+        }""")
+    expect(boxes.first).to_have_value("")
+    expect(boxes.last).to_have_value("one two three")
