@@ -197,6 +197,21 @@ def test_a_vote_on_a_conversation_keeps_its_earlier_traces_and_an_evaluator_keep
     assert stored(core) == TRACES[:2]
 
 
+def test_earlier_turns_stay_though_the_rated_turn_is_not_filed_under_their_thread(core):
+    for key in TRACES[:2]:
+        ingest.receive_spans(core, "t", wire.traces(*wire.agent_run(key), resource={"session.id": "in a resource"}))
+    for key in TRACES[2:4]:
+        send_spans(core, key, attributes={"app.chat": "mapped later"})
+    for key, session in (TRACES[4], "its last turn never came"), (TRACES[5], "unrated"):
+        send_spans(core, key, attributes={"session.id": session})
+    core = replace(core, conventions=Conventions({"threadId": "app.chat"}))
+    send(core, wire.rating("a", trace_id=TRACES[1]))
+    send(core, wire.rating("b", 1, {"gen_ai.conversation.id": "mapped later"}, trace_id=TRACES[3]))
+    send(core, wire.rating("c", 1, {"session.id": "its last turn never came"}, trace_id=TRACES[9]))
+    retention.prune(later(core, 4, unrated_traces="3d"), "t")
+    assert stored(core) == TRACES[:5]
+
+
 @pytest.mark.slow
 def test_a_server_summarizes_unasked(start_server):
     server = start_server()

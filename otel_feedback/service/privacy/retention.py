@@ -1,5 +1,6 @@
 """Pruning what has outlived the configured ages."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import takewhile
@@ -22,6 +23,7 @@ _TRACES_AT_ONCE = 256
 _SKEW_MS = 600_000
 _REVISITS_A_PASS = 40
 _THREADS_REMEMBERED = 100_000
+_THREADS = ("thread_id", "session_id")
 
 
 def prune(core: Core, tenant: str, exported: int | None = None, now_ns: int | None = None) -> None:
@@ -126,9 +128,7 @@ class _TracePruner:
 
     def __init__(self, core: Core, tenant: str, cutoff_ms: int) -> None:
         self._core, self._tenant, self._cutoff_ms = core, tenant, cutoff_ms
-        self._last_rated: dict[
-            str, int
-        ] = {}  # by thread, the start of its latest rated turn or a vote on all of it, or -1
+        self._last_rated: dict[str, int] = {}  # by thread, the start of its latest rated turn, or -1
         self._doomed: dict[str, Sequence[str]] = {}  # traces to delete, with their message ids
 
     def run(self) -> None:
@@ -187,26 +187,33 @@ class _TracePruner:
     def _look_up(self, threads: set[str]) -> None:
         if len(self._last_rated) > _THREADS_REMEMBERED:
             self._last_rated.clear()
-        if unknown := threads - self._last_rated.keys():
-            as_a_whole = self._core.store.query(self._tenant, partial(self._rated_as_a_whole, unknown))
-            with self._core.store.read(self._tenant) as reader:
-                turns = reader.traces_with("thread", unknown)
-                rated = self._rated(reader, {key for traces in turns.values() for key in traces})
-            for thread in unknown:
-                starts = (start for key, start in turns.get(thread, {}).items() if key in rated)
-                self._last_rated[thread] = max([as_a_whole.get(thread, -1), *starts])
+        if not (unknown := threads - self._last_rated.keys()):
+            return
+        with self._core.store.read(self._tenant) as reader:
+            turns = reader.traces_with("thread", unknown)
+            votes = summary.peoples_feedback(self._core, reader, {key for own in turns.values() for key in own})
+        rated = {vote.trace_id for vote in votes}
+        for thread in unknown:
+            starts = (start for key, start in turns.get(thread, {}).items() if key in rated)
+            self._last_rated[thread] = max(starts, default=-1)
+        named = ((field, getattr(vote.record(), field), vote.trace_id) for vote in votes for field in _THREADS)
+        on_turns = Counter((field, thread) for field, thread, key in named if key in turns.get(thread, ()))
+        # Any other vote is on the whole thread, or on a turn that is not filed under it: one that never came, names
+        # the thread in its resource, or was stored under another mapping. Then the time of the last vote stands in.
+        for field, thread, count, last_ms in self._core.store.query(self._tenant, partial(self._votes_in, unknown)):
+            if count > on_turns[field, thread]:
+                self._last_rated[thread] = max(self._last_rated[thread], (last_ms + 1) * NS_PER_MS)
 
-    def _rated_as_a_whole(self, threads: set[str], table: Table) -> dict[str | None, int]:
-        """When people last gave feedback on each thread or session, naming no answer in it."""
+    def _votes_in(self, threads: set[str], table: Table) -> list[tuple[str, str, int, int]]:
+        """For each field and each thread in it, how many votes people gave, and when the last."""
         by_people = Not(Equals("feedback_source", tuple(self._core.evaluators)))
-        unaimed = (Equals("trace_id", (None,)), Equals("message_id", (None,)), by_people)
-        latest: dict[str | None, int] = {}
-        for field in "thread_id", "session_id":
-            conditions = (Equals(field, tuple(threads)), *unaimed)
-            for group in sql.grouped(table, conditions, ["max(ts)"], dimensions=[Dimension(field)], limit=len(threads)):
-                [thread], [last_ms] = group.labels, group.figures
-                latest[thread] = max((last_ms + 1) * NS_PER_MS, latest.get(thread, 0))
-        return latest
+        found = []
+        for field in _THREADS:
+            conditions, by = (Equals(field, tuple(threads)), by_people), [Dimension(field)]
+            for group in sql.grouped(table, conditions, ["count(*)", "max(ts)"], dimensions=by, limit=len(threads)):
+                count, last_ms = group.figures
+                found.append((field, str(group.labels[0]), count, last_ms))
+        return found
 
     def _rated(self, reader: Reader, trace_ids: Collection[str]) -> set[str | None]:
         return {entry.trace_id for entry in summary.peoples_feedback(self._core, reader, trace_ids)}
