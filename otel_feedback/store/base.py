@@ -9,6 +9,7 @@ import msgspec
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.spans import TraceChunk
 from otel_feedback.model.storage import Storage
+from otel_feedback.store.batches import WHOLE
 
 T = TypeVar("T")
 
@@ -74,8 +75,11 @@ class Reader(Protocol):
     def trace_sizes(self, trace_ids: Collection[str]) -> dict[str, int]:
         """For each stored trace, the bytes that it takes as stored, which grow with each chunk. Reads no spans."""
 
-    def traces(self, trace_ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
-        """Each stored trace's id and the data of its chunks joined, holding a few MB plus one trace at a time."""
+    def traces(self, trace_ids: Collection[str], part_bytes: int = WHOLE) -> Iterator[tuple[str, bytes]]:
+        """Each stored trace's id and the data of its chunks joined, holding a few MB plus one trace at a time.
+
+        A trace of over `part_bytes` comes in several parts, one after another, of whole chunks.
+        """
 
     def traces_with(self, key: Literal["message", "thread"], ids: Collection[str]) -> dict[str, dict[str, int]]:
         """For each id that a chunk carries, the traces that carry it and their start in Unix nanoseconds."""

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.limits import MIB
 from otel_feedback.store.base import Change, arrival_place, arrival_time
-from otel_feedback.store.batches import READ_BYTES, by_size, in_batches
+from otel_feedback.store.batches import READ_BYTES, WHOLE, by_size, in_batches, joined
 from otel_feedback.store.clickhouse.database import NEVER, STAMP_SHIFT, Database, Parameters, in_lists
 from otel_feedback.store.clickhouse.history import History, read_histories
 from otel_feedback.store.keys import hashers_for
@@ -84,20 +84,28 @@ class ClickHouseReader:
             sizes[trace_id] += size
         return {key: sizes[key] for key in trace_ids if key in sizes}
 
-    def traces(self, trace_ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
-        sizes = self.trace_sizes(trace_ids) if len(trace_ids) > 1 else dict.fromkeys(trace_ids, 0)
-        for batch in by_size(sizes, READ_BYTES):
-            found: dict[str, dict[bytes, None]] = {}
-            for trace_id, data in self.chunks(batch):
-                found.setdefault(trace_id, {})[data] = None  # a resent request repeats its chunks byte for byte
-            yield from ((key, b"".join(found.pop(key))) for key in batch if key in found)
+    def traces(self, trace_ids: Collection[str], part_bytes: int = WHOLE) -> Iterator[tuple[str, bytes]]:
+        is_one_read = len(trace_ids) == 1 and part_bytes == WHOLE
+        sizes = dict.fromkeys(trace_ids, 0) if is_one_read else self.trace_sizes(trace_ids)
+        for batch in by_size(sizes, min(READ_BYTES, part_bytes)):
+            chunks = self.chunks(batch, is_large=sizes[batch[0]] > part_bytes)
+            if len(batch) > 1:
+                ranks = {trace_id: rank for rank, trace_id in enumerate(batch)}
+                chunks = iter(sorted(chunks, key=lambda chunk: ranks[chunk[0]]))
+            yield from joined(chunks, part_bytes)
 
-    def chunks(self, trace_ids: Collection[str]) -> list[tuple[str, bytes]]:
-        return [row[1:] for row in self.stored_chunks(trace_ids)]
+    def chunks(self, trace_ids: Collection[str], is_large: bool) -> Iterator[tuple[str, bytes]]:
+        return (row[1:] for row in self.stored_chunks(trace_ids, is_large))
 
-    def stored_chunks(self, trace_ids: Collection[str]) -> list[tuple[int, str, bytes]]:
-        keys = self.keys.trace.many(trace_ids)
-        return sorted(self.by_keys("SELECT chunk, trace_id, data FROM spans", keys, "kind = 'chunk'"))
+    def stored_chunks(self, trace_ids: Collection[str], is_large: bool) -> Iterator[tuple[int, str, bytes]]:
+        """In order of arrival. With `is_large`, they are fetched a few MB at a time."""
+        keys, wanted, pages = self.keys.trace.many(trace_ids), set(trace_ids), ["true"]
+        if is_large:
+            sizes = dict(sorted(self.by_keys("SELECT chunk, length(data) FROM spans", keys, "kind = 'chunk'")))
+            pages = [f"chunk BETWEEN {page[0]} AND {page[-1]}" for page in by_size(sizes, READ_BYTES)]
+        for page in pages:
+            rows = self.by_keys("SELECT chunk, trace_id, data FROM spans", keys, f"kind = 'chunk' AND {page}")
+            yield from sorted(row for row in rows if row[1] in wanted)
 
     def traces_with(self, key: Literal["message", "thread"], ids: Collection[str]) -> dict[str, dict[str, int]]:
         id_of_key = dict(zip(getattr(self.keys, key).many(ids), ids, strict=True))

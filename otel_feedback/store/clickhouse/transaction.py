@@ -1,6 +1,6 @@
 """Writes, held in memory until their work has returned."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
 from msgspec.structs import replace
@@ -83,10 +83,12 @@ class BufferedTransaction(ClickHouseReader):
                 sizes[chunk.trace_id] = sizes.get(chunk.trace_id, 0) + len(chunk.data)
         return sizes
 
-    def chunks(self, trace_ids: Collection[str]) -> list[tuple[str, bytes]]:
-        stored = self.stored_chunks([key for key in trace_ids if key not in self.doomed_traces])
-        self.seen_chunks.update(row[0] for row in stored)
-        return [*(row[1:] for row in stored), *((chunk.trace_id, chunk.data) for chunk in self.new_chunks)]
+    def chunks(self, trace_ids: Collection[str], is_large: bool) -> Iterator[tuple[str, bytes]]:
+        wanted = set(trace_ids)
+        for number, trace_id, data in self.stored_chunks(wanted - self.doomed_traces, is_large):
+            self.seen_chunks.add(number)
+            yield trace_id, data
+        yield from ((chunk.trace_id, chunk.data) for chunk in self.new_chunks if chunk.trace_id in wanted)
 
     def traces_with(self, key: Literal["message", "thread"], ids: Collection[str]) -> dict[str, dict[str, int]]:
         found: dict[str, dict[str, int]] = {}

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import groupby
 from operator import itemgetter
 from typing import Any, Literal
 
@@ -13,7 +12,7 @@ import zstandard
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.limits import MIB
 from otel_feedback.store.base import OWN_TENANT, Change, arrival_place
-from otel_feedback.store.batches import READ_BYTES, in_batches
+from otel_feedback.store.batches import READ_BYTES, WHOLE, in_batches, joined
 from otel_feedback.store.embedded.clock import ArrivalClock
 from otel_feedback.store.embedded.lookup import matching
 from otel_feedback.store.embedded.statements import EACH, as_list, one_row
@@ -100,11 +99,9 @@ class SqliteReader:
             sizes[trace_id] += size
         return dict(sizes)
 
-    def traces(self, trace_ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
+    def traces(self, trace_ids: Collection[str], part_bytes: int = WHOLE) -> Iterator[tuple[str, bytes]]:
         decompress = zstandard.ZstdDecompressor().decompress
-        for trace_id, chunks in groupby(self._chunks(trace_ids), itemgetter(0)):
-            # A resent request repeats its chunks byte for byte.
-            yield trace_id, b"".join(map(decompress, dict.fromkeys(packed for _, packed in chunks)))
+        return joined(((trace_id, decompress(packed)) for trace_id, packed in self._chunks(trace_ids)), part_bytes)
 
     def _outline(self, trace_ids: Collection[str]) -> list[tuple[str, int, int]]:
         """Each chunk's trace, slot and size, in the order of the ids. To sort or group, SQLite would load the data."""
@@ -116,9 +113,9 @@ class SqliteReader:
     def _chunks(self, trace_ids: Collection[str]) -> Iterator[tuple[str, bytes]]:
         """Compressed, and in the order of the ids."""
         for batch in in_batches(self._outline(trace_ids), itemgetter(2), READ_BYTES):
-            joined, start = one_row(self.db, _CHUNK_DATA, as_list(row[1] for row in batch))[0], 0
+            data, start = one_row(self.db, _CHUNK_DATA, as_list(row[1] for row in batch))[0], 0
             for trace_id, _, size in batch:
-                yield trace_id, joined[start : start + size]
+                yield trace_id, data[start : start + size]
                 start += size
 
     def traces_with(self, key: Literal["message", "thread"], ids: Collection[str]) -> dict[str, dict[str, int]]:
