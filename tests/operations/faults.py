@@ -6,6 +6,7 @@ python -m tests.operations.faults --kills 200
 import argparse
 import base64
 import itertools
+import json
 import os
 import random
 import resource
@@ -14,7 +15,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import grpc
@@ -24,6 +25,7 @@ from tests.operations.load import Load
 from tests.operations.process import memory_mib
 from tests.support import wire
 from tests.support.server import Server, eventually
+from tests.support.tools import missing
 
 _KILLS_A_CHECK = 20
 _MOST_GROWTH_MIB, _MOST_MIB = 64, 476  # which is 500 MB
@@ -85,19 +87,20 @@ def readiness(server):
 
 @contextmanager
 def small_disk(folder):
-    """Gives whether the folder could be made a small file system of its own, which takes root."""
+    """Makes the folder a small file system of its own."""
     folder.mkdir(parents=True)
     command = ["mount", "-t", "tmpfs", "-o", "size=96m,mode=700", "tmpfs", folder]
-    mounted = subprocess.run(command, capture_output=True).returncode == 0
+    if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+        missing(f"filling a disk needs the right to mount one: {done.stderr.strip()}")
     try:
-        yield mounted
+        yield
     finally:
-        if mounted:
-            subprocess.run(["umount", folder], check=True)
+        subprocess.run(["umount", folder], check=True)
 
 
-def full_disk(folder, seed):
-    with small_disk(folder / "data") as mounted, serving(folder) as server:
+def full_disk(folder, seed, mounted=True):
+    """If not `mounted`, a limit on the size of files stands in for the disk."""
+    with small_disk(folder / "data") if mounted else nullcontext(), serving(folder) as server:
         load, api, ballast = Load(server, seed), server.api(), server.data / "ballast"
         with load.running():
             advance(load, 100)
@@ -137,16 +140,18 @@ def full_disk(folder, seed):
 
 def _send_trace(api, number, size, user="ada"):
     """It holds an image, as base64."""
-    attributes = {"user.id": user, "input": base64.b64encode(os.urandom(size * 3 // 4)).decode()}
+    image = {"type": "blob", "modality": "image", "content": base64.b64encode(os.urandom(size * 3 // 4)).decode()}
+    attributes = {
+        "user.id": user,
+        "gen_ai.input.messages": json.dumps([{"role": "user", "parts": [{"type": "text", "content": "This?"}, image]}]),
+        "gen_ai.output.messages": json.dumps([{"role": "assistant", "parts": [{"type": "text", "content": "A cat."}]}]),
+    }
     return api.post_otlp("traces", wire.traces(*wire.agent_run(f"{number:032x}", attributes=attributes)))
 
 
 def filling_disk(folder):
     """Spans fill the disk, another program takes the rest, and each way of deleting still frees it."""
-    with small_disk(folder / "data") as mounted, serving(folder) as server:
-        if not mounted:
-            yield "a filling disk: left out, since it takes root"
-            return
+    with small_disk(folder / "data"), serving(folder) as server:
         api, numbers, ballast = server.api(), itertools.count(1), server.data / "ballast"
         for way in "a bulk delete", "an erasure":
             sent = [*itertools.takewhile(lambda n: _send_trace(api, n, 500_000).status_code == 200, numbers)]
@@ -188,6 +193,40 @@ def large_traces(folder, count, store_url=None):
         peaks.append(memory_mib(server, "VmHWM"))
     assert max(peaks) < _MOST_MIB, peaks
     yield f"{count} traces of 11 MB: erased within {peaks[0]} MiB, and pruned within {peaks[1]} MiB"
+
+
+def rated_large_traces(folder, votes, traces, store_url=None):
+    """Under a memory cap, each trace with an image of 4 MB: many votes on one, then a vote on each of many."""
+    with serving(folder, store_url) as server:
+        api = server.api()
+        api.http.timeout = 900
+
+        def peak():
+            mib = memory_mib(server, "VmHWM")
+            assert mib < _MOST_MIB, mib
+            return f"peak so far {mib} MiB"
+
+        def vote(name, number):
+            return wire.rating(name, 1, {"feedback.author.id": name}, trace_id=f"{number:032x}")
+
+        _cap_memory(server)
+        assert _send_trace(api, 1, 4_000_000).status_code == 200
+        for number in range(votes):
+            api.send("logs", wire.logs(vote(f"same-{number}", 1)))
+        assert api.total(entityName="helper") == votes
+        yield f"{votes} votes, one at a time, on a trace of 4 MB: {peak()}"
+
+        numbers = range(2, traces + 2)
+        for number in numbers:
+            assert _send_trace(api, number, 4_000_000).status_code == 200
+        api.send("logs", wire.logs(*(vote(f"each-{number}", number) for number in numbers), wire.rating("unrelated")))
+        assert (api.total(entityName="helper"), api.total()) == (votes + traces, votes + traces + 1)
+        yield f"a vote on each of {traces} such traces in one request: {peak()}"
+
+        with api.http.stream("GET", "/export", params={"format": "dataset"}) as reply:
+            assert sum(1 for _ in reply.iter_lines()) > traces
+        assert len(api.call("GET", "/review/inbox", limit=100)["items"]) == min(votes + traces + 1, 100)
+        yield f"their dataset and inbox: {peak()}"
 
 
 def _cap_memory(server):
@@ -233,6 +272,7 @@ def main():
             full_disk(Path(folder, "full"), options.seed),
             filling_disk(Path(folder, "filling")),
             large_traces(Path(folder, "large"), options.large_traces),
+            rated_large_traces(Path(folder, "rated"), votes=707, traces=400),
             slow_clients(Path(folder, "slow"), options.seed, options.requests),
         ):
             print(f"{time.monotonic() - started:5.0f} s  {report}", flush=True)
