@@ -1,6 +1,7 @@
 """Turning comments into vectors, with a sentence embedding model under ONNX Runtime."""
 
 import os
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -20,7 +21,9 @@ Floats = NDArray[np.float32]
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _TOKENIZER = "tokenizer.json"
 _MOST_TOKENS = 128  # what such models are trained on
-_MOST_SPLIT, _MOST_LETTERS = 0.35, 2  # for each word of a text: words in pieces, and pieces of one letter
+_ENGLISH_VOCABULARY = 30522  # tokens in BERT's, which most small English models share
+_ENGLISH_WORDS = frozenset(re.findall(r"\w+", "the is it and to of not too my this that you for with but very wrong"))
+_MOST_SPLIT = 0.25  # of a text's words
 
 
 class Model:
@@ -46,9 +49,11 @@ class Model:
             self._tokenizer = settings.compile()
             self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
             self._inputs = [own.name for own in self._session.get_inputs()]
-            self.width = len(self._embed("width"))
+            self._empty = unit(self._embed(""))
         except Exception as error:  # neither library has a base class for its errors
             raise ConfigError(f"themes.model: {name} is not a sentence embedding model that loads: {error}") from None
+        self.width = len(self._empty)
+        self._is_english = self._tokenizer.get_vocab_size() == _ENGLISH_VOCABULARY
         digest = xxh3_64()
         with weights.open("rb") as file:
             while block := file.read(2**20):
@@ -59,8 +64,10 @@ class Model:
         """Each text runs alone: an 8-bit model scales by its whole batch, so a vector would depend on its company."""
         vectors = np.zeros((len(texts), self.width), np.int8)
         for vector, text in zip(vectors, texts, strict=True):
-            if _is_readable(self._tokenizer.tokenize(text, add_special_tokens=False)):
-                vector[:] = np.rint(unit(self._embed(text)) * SCALE)
+            if not self._is_english or _is_readable(self._tokenizer.tokenize(text, add_special_tokens=False)):
+                own = self._embed(text)
+                # Short texts are all somewhat like the empty one, and so like each other.
+                vector[:] = np.rint(unit(own - (own @ self._empty) * self._empty) * SCALE)
         return vectors
 
     def _embed(self, text: str) -> Any:
@@ -82,11 +89,11 @@ def _is_readable(tokens: Sequence[str]) -> bool:
     It would find all such texts alike, whatever they say.
     """
     words = [token for token in tokens if token.isalpha()]
-    unknown = tokens.count("[UNK]")
+    if tokens.count("[UNK]") > len(words):
+        return False
     split = sum(one.isalpha() and two.startswith("##") for one, two in pairwise(tokens))
-    letters = sum(len(token) == 3 and token.startswith("##") and token[2].isalpha() for token in tokens)
-    is_spelled_out = split >= max(3, _MOST_SPLIT * len(words)) or letters > _MOST_LETTERS * max(len(words), 2)
-    return not (unknown > len(words) or is_spelled_out)
+    is_spelled_out = split >= max(2, _MOST_SPLIT * len(words)) or (split > 0 and not words[0].isascii())
+    return not is_spelled_out or not _ENGLISH_WORDS.isdisjoint(words)
 
 
 def _find_files(name: str) -> tuple[Path, Path]:

@@ -166,8 +166,8 @@ class Follower:
         read, now_ns = len(self._copies) - len(self._unread), self._core.now_ns()
         is_fresh = read <= _WINDOW and self._read_since_regroup >= read * _REGROUP_SHARE
         is_late = abs(now_ns - self._searched_ns) > _SEARCH_NS
-        if self._unread:
-            is_due = self._read_since_search >= _WINDOW // 3 or is_late
+        if self._unread:  # in a backlog, whenever the window is about to overflow
+            is_due = (read if is_fresh else self._read_since_search) + _TEXTS_A_STEP > _WINDOW or is_late
         else:
             is_due = is_fresh or is_late or self._read_since_search >= int(min(read, _WINDOW) * _SEARCH_SHARE)
         if not (self._needs_search and is_due):
@@ -208,7 +208,8 @@ class Follower:
 
     def _vectors(self, reader: Reader, keys: Collection[str]) -> Vectors:
         notes = reader.notes(EMBEDDINGS, keys) if keys else {}
-        joined = b"".join(self._changed_vectors.get(key) or notes[key] for key in keys)
+        lost = bytes(self._model.width)  # to a write that raced with a change of server; it must not stop deletions
+        joined = b"".join(self._changed_vectors.get(key) or notes.get(key, lost) for key in keys)
         return np.frombuffer(joined, np.int8).reshape(-1, self._model.width)
 
     def _choose_namesakes(self) -> None:

@@ -38,6 +38,10 @@ class Centers:
     def themes(self) -> Set[str]:
         return self._sums.keys()
 
+    def size(self, theme: str) -> int:
+        """In distinct texts."""
+        return self._counts[theme]
+
     def add(self, theme: str, vector: Vectors) -> None:
         if theme != OTHER:
             self._sums[theme] = self._sums.get(theme, self._none) + vector
@@ -102,7 +106,7 @@ def extended(clusters: Ints, themes: Sequence[str], vectors: Vectors, centers: C
         members = clusters == cluster
         middle = vectors[members].sum(axis=0, keepdims=True)
         [(most_common, count)] = Counter(found[members]).most_common(1)
-        is_old = most_common != OTHER and 2 * count > themes.count(most_common)
+        is_old = most_common != OTHER and 2 * count > centers.size(most_common)
         if not is_old and centers.nearest(middle, _SAME_THEME_LIKENESS) == [OTHER]:
             found[members] = _new_id()
     return list(found)
@@ -121,7 +125,7 @@ def _smoothed(points: Floats, own_weights: Ints) -> Floats:
     is_near = np.eye(len(points), dtype=bool)
     for near, likeness in zip(is_near, centered @ centered.T, strict=True):
         # Where many say the same in almost the same words, it takes more to reach another phrasing.
-        rewordings = max(np.count_nonzero(likeness > _REWORDING_LIKENESS) - 1, 0)
+        rewordings = max(int(np.count_nonzero(likeness > _REWORDING_LIKENESS)) - 1, 0)
         count = min(1 + usual + 3 * rewordings, len(points))
         near[np.argpartition(likeness, -count)[-count:]] = True
     weights = points @ points.T - _UNRELATED_LIKENESS

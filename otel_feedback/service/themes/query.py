@@ -2,8 +2,10 @@
 
 import heapq
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from otel_feedback.errors import InvalidInput
@@ -22,10 +24,10 @@ from otel_feedback.store import sql
 from otel_feedback.store.base import Dimension, Table
 
 _ID = "feedback_id"
-_EXAMPLES, _EXAMPLE_CHARS = 3, 300
+_EXAMPLES, _CANDIDATES, _EXAMPLE_CHARS = 3, 30, 300
 
 
-class _Row(NamedTuple):
+class _Row(msgspec.Struct, gc=False):
     comment: Comment
     time_ms: int
     is_number: int
@@ -137,4 +139,5 @@ class _Texts:
 
 def _best(comments: Collection[Comment]) -> list[Comment]:
     distinct = {comment.key: comment for comment in comments}
-    return heapq.nlargest(_EXAMPLES, distinct.values(), key=lambda comment: (comment.merit(), comment.key))
+    fitting = heapq.nlargest(_CANDIDATES, distinct.values(), key=attrgetter("fit", "key"))
+    return heapq.nlargest(_EXAMPLES, fitting, key=Comment.merit)

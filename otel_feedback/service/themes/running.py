@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from otel_feedback.service.themes.follower import Follower
 
 _log = logging.getLogger(__name__)
-_PERIOD_S, _OFF_PERIOD_S = 1.0, 10.0
-_LOAD_S = 20.0  # how long a slow download may hold up deletions
+_PERIOD_S, _OFF_PERIOD_S = 2.0, 10.0
+_LOAD_S = 40.0  # how long a slow download may hold up deletions
 _LEASE_S = 30.0
 _NOTES_AT_ONCE = 2000
 
