@@ -97,12 +97,33 @@ def test_an_evaluators_scores_count_only_when_asked_for(core):
         assert [own.filters for own in drivers_of(core, "t", [], **request)] == [{"model": "b"}]
 
 
-def test_a_reason_that_only_a_thumbs_down_can_have_is_no_cause(core):
+@pytest.mark.parametrize(
+    ("share", "down", "up", "otherwise"),
+    [
+        (1, [{"metadata": {"reason": "wrong"}}, {"metadata": {"reason": "slow"}}], {}, {}),
+        (0.15, [{"metadata": {"reported": True}}], {}, {}),
+        (0.5, [{"metadata": {"reason": "wrong"}}, {"metadata": {"reason": "slow"}}], {}, {"metadata": {"reason": "-"}}),
+        (0.4, [{"tags": ["web", "wrong"]}, {"tags": ["web", "slow"]}], {}, {"tags": ["web"]}),
+        (0.4, [{"tags": ["wrong"], "comment": "No", "reviewStatus": "reviewed"}], {}, {}),
+        (0.6, [{}], {"tags": ["helpful"]}, {}),
+    ],
+)
+def test_what_follows_from_the_vote_is_no_cause(core, share, down, up, otherwise):
     random = Random(4)
     records = cast(random, plain(random, 800), [{"model": "b"}])
     for record in records:
-        record["metadata"] = {"reason": random.choice(["wrong", "slow"])} if record["value"] < 0 else None
+        record |= otherwise
+        if random.random() < share:
+            record |= random.choice(down) if record["value"] < 0 else up
     assert [own.filters for own in drivers_of(core, "t", records)] == [{"model": "b"}]
+
+
+def test_one_value_of_metadata_that_always_fails_is_a_cause(core):
+    random = Random(4)
+    records = cast(random, plain(random, 800), [])
+    for n, record in enumerate(records):
+        record |= {"metadata": {"region": n % 20}} | ({} if n % 20 else {"value": -1})
+    assert [own.filters for own in drivers_of(core, "t", records)] == [{"metadata": {"region": "0"}}]
 
 
 def test_of_many_votes_some_are_searched_and_all_are_counted(core, monkeypatch):

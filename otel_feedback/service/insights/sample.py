@@ -8,6 +8,7 @@ import numpy as np
 from otel_feedback.model.filters import Filter
 from otel_feedback.model.record import CONTEXT_FIELDS, FIELDS, LIST_FIELDS, NUMBER_FIELDS
 from otel_feedback.service.insights import features
+from otel_feedback.service.insights.consequences import without_consequences
 from otel_feedback.service.insights.features import Feature
 from otel_feedback.service.insights.votes import (
     Flags,
@@ -72,8 +73,7 @@ def read_sample(table: Table, conditions: Filter, negative: str, periods: list[s
         codes, rows = entries(dimension := Dimension("metadata", key))
         by_row = np.zeros(len(seqs), np.int64)
         by_row[rows] = codes
-        feature = features.of_texts(dimension, by_row)
-        return None if feature is None or _restates_the_vote(feature, is_negative) else feature
+        return features.of_texts(dimension, by_row)
 
     made: list[Feature | None] = []
     if len(seqs):
@@ -82,9 +82,8 @@ def read_sample(table: Table, conditions: Filter, negative: str, periods: list[s
         del found, rest
         made += (features.of_texts(dimension, *entries(dimension)) for dimension in map(Dimension, LIST_FIELDS))
         made += map(of_metadata, _metadata_keys(table, selected, negative, negatives))
-    return Sample(
-        seqs, is_negative > 0, number_voters(voters), is_current > 0 if periods else None, features.distinct(made)
-    )
+    kept = features.distinct([own and without_consequences(own, is_negative > 0) for own in made])
+    return Sample(seqs, is_negative > 0, number_voters(voters), is_current > 0 if periods else None, kept)
 
 
 def _some(negative: str, of_negatives: float, of_others: float) -> str:
@@ -104,10 +103,3 @@ def _metadata_keys(table: Table, selected: str, negative: str, negatives: int) -
         for change in table.fetch(refs[start : start + _READ_AT_ONCE]):
             keys.update(iter(change.entry.filled().metadata or ()))
     return sorted(keys, key=lambda key: (-keys[key], key))[:_MOST_KEYS]
-
-
-def _restates_the_vote(feature: Feature, is_negative: Ints) -> bool:
-    """Such as the reason that a form asks for after a thumbs-down: it follows from the vote, and explains nothing."""
-    votes, negatives = (np.bincount(feature.codes, weights)[: len(feature.keys)] for weights in (None, is_negative))
-    mixed = np.minimum(negatives, votes - negatives).sum()
-    return bool(mixed <= 0.02 * votes.sum() and negatives.sum() >= 0.25 * is_negative.sum())
