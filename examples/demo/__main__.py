@@ -6,12 +6,13 @@ import signal
 import sys
 import webbrowser
 from contextlib import suppress
+from pathlib import Path
 
 from rich.console import Console
 
 from examples.demo.month import send_month
 from examples.demo.report import show_report
-from examples.demo.server import running_server
+from examples.demo.server import THEMES_MODEL, has_themes_model, running_server
 
 
 def main() -> None:
@@ -23,6 +24,14 @@ def main() -> None:
         help="keep serving until Ctrl-C (the default in a terminal)",
     )
     parser.add_argument("--no-browser", action="store_true", help="do not open the page")
+    parser.add_argument(
+        "--data", type=Path, metavar="DIR", help="add the month to this data folder, for good, and not a temporary one"
+    )
+    parser.add_argument(
+        "--themes",
+        action=argparse.BooleanOptionalAction,
+        help=f"group the comments, downloading {THEMES_MODEL} if need be (the default if it is already here)",
+    )
     parser.add_argument("--grpc-port", type=int, default=4317)
     parser.add_argument("--http-port", type=int, default=4318)
     options = parser.parse_args()
@@ -30,7 +39,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server is stopped too
 
     console = Console(highlight=False)
-    with suppress(KeyboardInterrupt), running_server(options.grpc_port, options.http_port) as (address, server):
+    themes = has_themes_model() if options.themes is None else options.themes
+    running = running_server(options.grpc_port, options.http_port, options.data, themes=themes)
+    with suppress(KeyboardInterrupt), running as (address, server):
         console.print(f"Sending a synthetic month to {address} over OTLP...")
         if not send_month(address):
             raise SystemExit("The server did not acknowledge all of the feedback.")
@@ -39,7 +50,12 @@ def main() -> None:
             console.print("\nTo browse it on the review page, run the demo in a terminal or with --serve.")
             return
         console.print(f"\nReview page: [bold]{address}/[/]")
-        console.print("Under Breakdown choose Model, click the worst one, then open its Trace.\nCtrl-C stops the demo.")
+        console.print("The dashboard names what went wrong. Click a finding to read its answers, then open a Trace.")
+        if not themes:
+            console.print(
+                "For the comments' themes, install the themes extra and add --themes, which downloads a model."
+            )
+        console.print("Ctrl-C stops the demo.")
         if not options.no_browser and sys.stdout.isatty() and _has_desktop():
             webbrowser.open(address)
         raise SystemExit(server.wait())
@@ -48,8 +64,9 @@ def main() -> None:
 def _keep_to_this_machine() -> None:
     """Settings meant for real services must not send made-up data to them, or through a proxy."""
     for name in list(os.environ):
-        if name.startswith("OTEL_") or name.lower().endswith("_proxy"):
+        if name.startswith("OTEL_"):
             del os.environ[name]
+    os.environ["no_proxy"] = os.environ["NO_PROXY"] = "127.0.0.1"  # the model hub may still need the proxy
 
 
 def _has_desktop() -> bool:

@@ -21,6 +21,7 @@ MODELS = list(TOKEN_PRICES)
 REGRESSED_MODEL = "demo-swift"
 REGRESSION_DAYS = 6
 EVALUATOR = "evaluator"
+SERVICE = "example-outfitters"
 
 _DAYS = 30
 _THREADS_A_DAY = [52, 56, 49, 54, 47, 36, 33]
@@ -28,7 +29,7 @@ _THREADS_A_DAY = [52, 56, 49, 54, 47, 36, 33]
 
 def send_month(endpoint: str) -> bool:
     """True once the server has acknowledged all the feedback."""
-    resource = Resource({"service.name": "example-outfitters", "deployment.environment.name": "demo"})
+    resource = Resource({"service.name": SERVICE, "deployment.environment.name": "demo"})
     provider = TracerProvider(resource=resource)
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(f"{endpoint}/v1/traces"), max_queue_size=50_000))
     feedback = FeedbackRecorder(provider, endpoint=endpoint, protocol="http")

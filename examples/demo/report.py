@@ -7,7 +7,9 @@ import httpx
 from rich.console import Console
 from rich.table import Table
 
-from examples.demo.month import EVALUATOR, REGRESSION_DAYS
+from examples.demo.month import EVALUATOR, REGRESSION_DAYS, SERVICE
+
+_MONTH = {"serviceName": SERVICE}  # a folder that was named may hold other feedback
 
 
 def show_report(console: Console, address: str) -> None:
@@ -17,10 +19,10 @@ def show_report(console: Console, address: str) -> None:
         worst = min(after, key=lambda model: after[model]["value"])
         total = api.get("/feedback").raise_for_status().json()["pagination"]["total"]
         filters = {"model": worst, "feedbackType": "thumbs", "value": -1, "comment": "", "perPage": 4}
-        complaints = api.get("/feedback", params=filters).raise_for_status().json()["feedback"]
-        drivers = _post(api, "drivers", {"feedbackType": "thumbs"})["drivers"]
+        complaints = api.get("/feedback", params=filters | _MONTH).raise_for_status().json()["feedback"]
+        drivers = _post(api, "drivers", {"feedbackType": "thumbs", "filters": _MONTH})["drivers"]
         raters = {"a": {"feedbackType": "thumbs"}, "b": {"feedbackType": "correctness", "feedbackSource": EVALUATOR}}
-        agreement = _post(api, "agreement", raters)
+        agreement = _post(api, "agreement", raters | {"filters": _MONTH})
 
     console.print(f"The server holds {total:,} feedback records.\n")
     console.print("What the thumbs down have in common")
@@ -40,7 +42,8 @@ def show_report(console: Console, address: str) -> None:
 
 
 def _by_model(api: httpx.Client, period: dict[str, str]) -> dict[str, dict[str, float]]:
-    request = {"feedbackType": "thumbs", "aggregation": "avg", "groupBy": ["model"], "filters": {"timestamp": period}}
+    filters = {"timestamp": period} | _MONTH
+    request = {"feedbackType": "thumbs", "aggregation": "avg", "groupBy": ["model"], "filters": filters}
     groups = _post(api, "breakdown", request)["groups"]
     return {group["dimensions"]["model"]: group for group in groups}
 

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import zipfile
 
 import httpx
 import pytest
@@ -15,13 +16,24 @@ PIPED = {"cwd": ROOT, "stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "t
 
 
 def test_without_a_terminal_the_demo_shows_its_result_and_leaves_nothing_behind(tmp_path):
-    env = os.environ | {"TMPDIR": str(tmp_path), "OTEL_SDK_DISABLED": "true"}
+    env = os.environ | {"TMPDIR": str(tmp_path), "OTEL_SDK_DISABLED": "true", "HF_HOME": str(tmp_path / "hub")}
     shown = subprocess.run(DEMO, env=env, check=True, **PIPED).stdout
     assert f"complaints about {REGRESSED_MODEL}" in shown
     assert f"in common\n  Answers that used {OUTDATED_DOCUMENT}: " in shown
     assert "They agree on 8" in shown
     assert "linked" in shown and "pending" not in shown
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_the_demo_runs_on_a_released_store_and_when_the_model_hub_is_out_of_reach(tmp_path):
+    with zipfile.ZipFile(ROOT / "tests/data/release-0.1.0/embedded.zip") as released:
+        released.extractall(data := tmp_path / "data")
+    size = (data / "feedback.sqlite").stat().st_size
+    env = os.environ | {"HF_HOME": str(tmp_path / "hub"), "HF_HUB_OFFLINE": "1"}
+    shown = subprocess.run([*DEMO, "--data", data, "--themes"], env=env, check=True, **PIPED).stdout
+    assert f"in common\n  Answers that used {OUTDATED_DOCUMENT}: " in shown
+    assert (data / "feedback.sqlite").stat().st_size > 10 * size
 
 
 @pytest.fixture

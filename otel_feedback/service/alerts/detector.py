@@ -14,7 +14,7 @@ from otel_feedback.service.insights.votes import Flags, Floats, Ints, number_vot
 
 _ODDS_RATIO = 2.3  # the rise that is found soonest: from 12% negative to 24%
 _EVIDENCE, _GROUP_EVIDENCE = 8.6, 11.3  # logarithms of likelihood ratios
-_USUAL_EVIDENCE, _BETTER_EVIDENCE, _SETTLED_VOTES = 7.0, 4.0, 1000  # for a recovery
+_USUAL_EVIDENCE, _BETTER_EVIDENCE, _STEADY_VOTES = 7.0, 4.0, 1000  # for a recovery
 _LEAST_USUAL = 0.03  # below it, the evidence for a recovery would take thousands of votes
 _USUAL_VARIANCE = 0.11  # of votes of which one in eight is negative
 _FEWEST_BEFORE = 50
@@ -63,8 +63,8 @@ def has_recovered(run: Run, usual: float) -> bool:
     is_usual = -_for_a_rise(votes, negatives, usual) > _USUAL_EVIDENCE
     is_better = difference(votes, negatives, len(latest_first), latest_first.sum()) > _BETTER_EVIDENCE
     # A slow recovery has no moment at which it is clearly better.
-    is_settled = len(votes) >= _SETTLED_VOTES and latest_first[:_SETTLED_VOTES].mean() <= usual
-    return bool((is_usual & is_better).any() or is_settled)
+    is_steady = len(votes) >= _STEADY_VOTES and latest_first[:_STEADY_VOTES].mean() <= usual
+    return bool((is_usual & is_better).any() or is_steady)
 
 
 def _streams(run: Run, groups: Mapping[str, Ints]) -> Iterator[tuple[tuple[str, int] | None, Ints, int]]:
