@@ -355,3 +355,9 @@ def test_messages_of_one_number_in_two_conversations_are_two_answers(api, open_v
     page.keyboard.press("c")
     expect(page.get_by_label(CORRECTION)).to_be_editable()
     expect(page.get_by_label(CORRECTION)).to_have_value("")
+    page.keyboard.press("Escape")
+    rows = map(json.loads, api.http.get("/export?format=dataset&feedbackType=rating&messageId=1").text.splitlines())
+    assert {row["comment"]: row["correction"] for row in rows} == {
+        "In the thread": "For the thread",
+        "In the session": None,
+    }

@@ -1,11 +1,10 @@
 // The answers served in the period, where they can honestly be set against the votes.
-import { filtersOf } from "../lib/filters.js";
+import { ANSWER_FILTERS, filtersOf } from "../lib/filters.js";
 import { jsonFilters } from "../lib/json-filters.js";
 import { changed } from "../lib/router.js";
 import { NOW_AND_THEN, useAnswer } from "./loading.js";
 import { ANY_TYPE } from "./types.js";
 
-const COUNTED_BY = ["entityName", "model", "entityVersionId", "environment"];
 const HOUR_MS = 3_600_000;
 const MOST_OVERLAP = 1.05;
 const LEAST_COVERED = 0.8;
@@ -15,7 +14,7 @@ function isCountable(params, { start, end }) {
   const hours = Math.ceil(end / HOUR_MS) - Math.floor(start / HOUR_MS);
   return (
     hours * HOUR_MS <= MOST_OVERLAP * (end - start) &&
-    filtersOf(params).every(([name, value]) => COUNTED_BY.includes(name === "unset" ? value : name))
+    filtersOf(params).every(([name, value]) => ANSWER_FILTERS.includes(name === "unset" ? value : name))
   );
 }
 

@@ -15,6 +15,9 @@ export const DIMENSIONS = {
   tags: "Tag",
 };
 
+/** What is known of an answer without a vote. */
+export const ANSWER_FILTERS = ["entityName", "model", "entityVersionId", "environment"];
+
 export const NUMBER_FACTS = {
   durationMs: "Duration",
   inputTokens: "Input tokens",
@@ -62,7 +65,7 @@ const flagOf = (filter) => `${filter}Exclusive`;
 
 export const filtersOf = (params) => [...params].filter(([name]) => !PAGE_PARAMS.has(name));
 
-export const timestampFilter = ({ start, end }) => ({ start, end, endExclusive: true });
+const timestampFilter = ({ start, end }) => ({ start, end, endExclusive: true });
 
 /** For the page's own routes. The others take `forPublicRoutes` of it. */
 export function apiQuery(params, period) {

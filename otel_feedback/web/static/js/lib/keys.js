@@ -1,5 +1,5 @@
+import { useEvent } from "./events.js";
 import { useLatest } from "./load.js";
-import { useLayoutEffect } from "./preact.js";
 
 const REPEATING = ["j", "k", "J", "K", "PageDown", "PageUp"];
 
@@ -16,16 +16,12 @@ addEventListener("keydown", watchRepeats, { capture: true });
 /** Single-key shortcuts, by `event.key`. They rest while the reader types or a dialog is open. */
 export function useKeys(actions) {
   const latest = useLatest(actions);
-  useLayoutEffect(() => {
-    function onKey(event) {
-      const busy = event.target.closest("input, textarea, select") || document.querySelector("dialog[open]");
-      const action = latest.current[event.key];
-      if (busy || !action || event.ctrlKey || event.metaKey || event.altKey) return;
-      event.preventDefault();
-      if (!REPEATING.includes(event.key)) spent = event.key;
-      action(event);
-    }
-    addEventListener("keydown", onKey);
-    return () => removeEventListener("keydown", onKey);
-  }, []);
+  useEvent("keydown", (event) => {
+    const busy = event.target.closest("input, textarea, select") || document.querySelector("dialog[open]");
+    const action = latest.current[event.key];
+    if (busy || !action || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    if (!REPEATING.includes(event.key)) spent = event.key;
+    action(event);
+  });
 }

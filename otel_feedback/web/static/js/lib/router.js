@@ -1,5 +1,6 @@
 // The view and its filters live in the address's fragment, which no server or proxy logs.
-import { useEffect, useState } from "./preact.js";
+import { useEvent } from "./events.js";
+import { useState } from "./preact.js";
 
 function readRoute() {
   const [, view, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s);
@@ -8,11 +9,7 @@ function readRoute() {
 
 export function useRoute() {
   const [route, setRoute] = useState(readRoute);
-  useEffect(() => {
-    const update = () => setRoute(readRoute());
-    addEventListener("hashchange", update);
-    return () => removeEventListener("hashchange", update);
-  }, []);
+  useEvent("hashchange", () => setRoute(readRoute()));
   return route;
 }
 

@@ -1,5 +1,6 @@
 // What the browser keeps. Names hold the page's path, since one host may serve several servers' pages.
-import { useEffect, useState } from "./preact.js";
+import { useEvent } from "./events.js";
+import { useState } from "./preact.js";
 
 export function stored(name, area = localStorage) {
   const key = `otel-feedback${location.pathname}${name}`;
@@ -17,10 +18,7 @@ export function stored(name, area = localStorage) {
 /** The value of a `stored`, kept current with every tab. */
 export function useStored(item) {
   const [, redraw] = useState();
-  useEffect(() => {
-    addEventListener("storage", redraw);
-    return () => removeEventListener("storage", redraw);
-  }, []);
+  useEvent("storage", redraw);
   return item.get();
 }
 

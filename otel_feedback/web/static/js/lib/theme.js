@@ -1,5 +1,6 @@
 // The theme follows the system until the reader picks one.
-import { useEffect, useState } from "./preact.js";
+import { useEvent } from "./events.js";
+import { useState } from "./preact.js";
 
 const KEY = "otel-feedback.theme";
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
@@ -17,11 +18,7 @@ export function toggleTheme() {
 
 export function useTheme() {
   const [theme, setTheme] = useState(current);
-  useEffect(() => {
-    const update = () => setTheme(current());
-    addEventListener("themechange", update);
-    return () => removeEventListener("themechange", update);
-  }, []);
+  useEvent("themechange", () => setTheme(current()));
   return theme;
 }
 

@@ -4,8 +4,9 @@ import { Facts } from "../feedback/facts.js";
 import { Labels } from "../feedback/labels.js";
 import { Record } from "../feedback/record.js";
 import { ask } from "../lib/api.js";
-import { filtersOf, timestampFilter } from "../lib/filters.js";
+import { ANSWER_FILTERS } from "../lib/filters.js";
 import { formatInstant } from "../lib/format.js";
+import { jsonFilters } from "../lib/json-filters.js";
 import { useKeys } from "../lib/keys.js";
 import { ON_FEEDBACK, useGet, useLoad } from "../lib/load.js";
 import { usePeriod } from "../lib/period.js";
@@ -18,17 +19,16 @@ import { Icon } from "../ui/icon.js";
 import { Empty, Loaded } from "../ui/states.js";
 
 const HAND = 10;
-const FILTERS = ["entityName", "model", "entityVersionId", "environment"]; // what is known of an answer without a vote
 
 export function Sample({ params }) {
   const period = usePeriod(params);
-  const filters = { ...Object.fromEntries(filtersOf(params)), ...(period && { timestamp: timestampFilter(period) }) };
+  const filters = jsonFilters(params, period);
   return html`
     <div class="toolbar">
       <h1>Sample</h1>
       <span class="muted">Answers that nobody has rated, at random</span>
       <span class="spacer" />
-      <${Filters} view="sample" params=${params} offered=${FILTERS} />
+      <${Filters} view="sample" params=${params} offered=${ANSWER_FILTERS} />
       <${PeriodPicker} view="sample" params=${params} period=${period} allowAll />
     </div>
     <${Hand} key=${`${params}`} view=${`${params}`} filters=${filters} />

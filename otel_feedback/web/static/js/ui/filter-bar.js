@@ -1,6 +1,7 @@
 // The controls that put a period and filters into the address.
+import { ask } from "../lib/api.js";
 import { BOUNDS, CHOICES, describeFilters, FILTER_NAMES, narrowed, without } from "../lib/filters.js";
-import { useGet } from "../lib/load.js";
+import { useGet, useLoad } from "../lib/load.js";
 import { describePeriod, periodParams, RANGES, startOfDay } from "../lib/period.js";
 import { html, useId, useState } from "../lib/preact.js";
 import { go, link } from "../lib/router.js";
@@ -52,7 +53,8 @@ export function Filters({ view, params, own = [], offered, href = (next) => link
   };
   const chip = ({ name, value, title, text }) => html`
     <a class="chip" href=${href(without(params, name, value))} title="Remove this filter">
-      <span>${title}</span> <b>${text}</b><${Icon} name="close" />
+      <span>${title}</span> <b>${name === "theme" ? html`<${ThemeName} id=${value} />` : text}</b>
+      <${Icon} name="close" />
     </a>
   `;
   return html`
@@ -60,6 +62,11 @@ export function Filters({ view, params, own = [], offered, href = (next) => link
     <button type="button" class="quiet" onClick=${() => setAdding(true)}><${Icon} name="plus" />Filter</button>
     ${adding && html`<${FilterForm} fields=${fields} onAdd=${add} onClose=${() => setAdding(false)} />`}
   `;
+}
+
+function ThemeName({ id }) {
+  const { data, loading } = useLoad(id, (signal) => ask("/feedback/themes", { filters: { theme: id } }, [], signal));
+  return id === "other" ? "none" : loading ? "…" : (data?.themes[0]?.name ?? id);
 }
 
 /** Suggestions come from the latest records, which costs the same however many there are. */

@@ -1,4 +1,5 @@
 // Brief word on how an action went.
+import { useEvent } from "../lib/events.js";
 import { html, useEffect, useState } from "../lib/preact.js";
 import { IconButton } from "./icon.js";
 
@@ -11,11 +12,7 @@ export const toastFailure = (error) => toast(error.message, { failed: true });
 
 export function Toasts() {
   const [shown, setShown] = useState(null);
-  useEffect(() => {
-    const show = (event) => setShown(event.detail);
-    addEventListener("toast", show);
-    return () => removeEventListener("toast", show);
-  }, []);
+  useEvent("toast", (event) => setShown(event.detail));
   useEffect(() => {
     const timer = shown && !shown.lasting && setTimeout(() => setShown(null), SHOWN_MS);
     return () => clearTimeout(timer);
