@@ -40,7 +40,7 @@ def test_votes_outlast_a_key_that_is_refused_for_a_while(recorder_for, receiver,
     assert [record.levelname for record in caplog.records if "is waiting" in record.msg] == ["ERROR"]
 
 
-@pytest.mark.parametrize("bad", [{0}, {57}, {3, 4, 60, 99}], ids=str)
+@pytest.mark.parametrize("bad", [[0], [57], [3, 4, 60, 99]], ids=str)
 def test_records_that_always_fail_hold_up_no_others_and_are_kept(recorder_for, picky, bad):
     feedback = recorder_for(picky)
     for n in range(100):
