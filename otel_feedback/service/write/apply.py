@@ -12,7 +12,7 @@ from otel_feedback.model.spans import TraceChunk
 from otel_feedback.service.core import Core
 from otel_feedback.service.privacy.markers import Markers, dated_before
 from otel_feedback.service.write import votes
-from otel_feedback.service.write.linking import StoredTrace, link, needed_thread, stored_traces
+from otel_feedback.service.write.linking import StoredTrace, link, needed_thread, trace_parts
 from otel_feedback.service.write.versions import arrival_times, redate
 from otel_feedback.service.write.versions import deleted as deleted
 from otel_feedback.service.write.versions import next_version as next_version
@@ -102,7 +102,7 @@ def mark_traces(
 ) -> list[Entry]:
     """Delete the traces' spans and mark them with their message ids, and `chunk`'s. Returns the feedback on them."""
     messages, threads = (set(chunk.message_ids), set(chunk.thread_ids)) if chunk else (set(), set())
-    for _, trace in stored_traces(tx, core.conventions, trace_ids):
+    for _, trace in trace_parts(tx, core.conventions, trace_ids):
         messages |= (own := trace.message_ids())
         if any(map(may_repeat, own)):
             threads |= trace.values("thread_id") | trace.values("session_id")

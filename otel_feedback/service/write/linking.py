@@ -22,6 +22,8 @@ StoredTrace = Trace[StoredSpan]
 # Other writes wait while a transaction decodes, so it leaves larger traces to `deferred`.
 INLINE_TRACE_BYTES, INLINE_TRACE_SPANS, INLINE_TOTAL_BYTES = 256 * 1024, 200, 32 * MIB
 
+PART_BYTES = 24 * MIB
+
 _MOST_RESOURCES = 1024
 _AMBIGUOUS = Derived({}, link="ambiguous")
 _TARGET_FIELDS = ("trace_id", "span_id")
@@ -36,6 +38,11 @@ class Linked(NamedTuple):
 def stored_traces(reader: Reader, conventions: Conventions, ids: Collection[str]) -> Iterator[tuple[str, StoredTrace]]:
     """Those that are stored, decoded one at a time."""
     return _decoded(reader.traces(ids), conventions)
+
+
+def trace_parts(reader: Reader, conventions: Conventions, ids: Collection[str]) -> Iterator[tuple[str, StoredTrace]]:
+    """As `stored_traces`, but a huge one comes in parts, one after another. Nothing bounds a trace's size."""
+    return _decoded(reader.traces(ids, PART_BYTES), conventions)
 
 
 def link(
