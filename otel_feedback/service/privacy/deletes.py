@@ -9,7 +9,7 @@ from otel_feedback.model.requests import DeleteRequest, DeleteTracesRequest, Sco
 from otel_feedback.service.core import Core
 from otel_feedback.service.privacy.sweep import deletable_feedback, deletable_traces, last_start
 from otel_feedback.service.write.apply import mark_stored_traces, store_deletions
-from otel_feedback.service.write.linking import StoredTrace, stored_traces
+from otel_feedback.service.write.linking import trace_parts
 from otel_feedback.service.write.versions import deleted
 from otel_feedback.store.base import Transaction
 
@@ -35,9 +35,11 @@ def delete_traces(core: Core, tenant: str, request: DeleteTracesRequest) -> None
 
     def work(ids: list[str], tx: Transaction) -> None:
         now, starts = core.now_ns(), {} if scope else dict.fromkeys(ids, 0)
-        for key, trace in stored_traces(tx, core.conventions, ids):
-            if _trace_within(trace, scope):
-                starts[key] = last_start(trace)
+        named: dict[str, set[tuple[str, str]]] = {}
+        for key, part in trace_parts(tx, core.conventions, ids):
+            starts[key] = max(starts.get(key, 0), last_start(part))
+            named.setdefault(key, set()).update((name, value) for name in scope for value in part.values(name))
+        starts = {key: start for key, start in starts.items() if named.get(key, set()) == set(scope.items())}
         on_spared = tx.feedback_on(trace_ids=set(ids) - starts.keys())
         feedback = {entry.id: entry for entry in [*on_spared, *mark_stored_traces(core, tx, starts, now)]}
         tx.put([deleted(entry, now) for entry in feedback.values() if _entry_within(entry, scope)])
@@ -52,7 +54,3 @@ def _scope(request: ScopedRequest) -> dict[str, str]:
 
 def _entry_within(entry: Entry, scope: dict[str, str]) -> bool:
     return entry.sent is not None and all(getattr(entry.record(), name) == v for name, v in scope.items())
-
-
-def _trace_within(trace: StoredTrace, scope: dict[str, str]) -> bool:
-    return all(trace.values(name) == {value} for name, value in scope.items())

@@ -8,26 +8,27 @@ import re
 import struct
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 
 import msgspec
 from msgspec.structs import replace
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 
-from otel_feedback.context.rehydrate import Trace
 from otel_feedback.errors import Unavailable
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.erasure import EraseRequest, Receipt
 from otel_feedback.model.filters import Equals, Filter
 from otel_feedback.model.times import NS_PER_MS, iso_ms
-from otel_feedback.otlp.stored_span import load_spans
 from otel_feedback.service.core import Core
 from otel_feedback.service.leases import Lease
 from otel_feedback.service.privacy.markers import Markers
 from otel_feedback.service.privacy.sweep import deletable_traces, last_start, matching
 from otel_feedback.service.summaries.people import candidates
+from otel_feedback.service.write import linking
 from otel_feedback.service.write.apply import mark_stored_traces
 from otel_feedback.service.write.versions import deleted
 from otel_feedback.store.base import Reader, Transaction
@@ -118,22 +119,29 @@ class _Erasure:
 
     def _erase_traces(self, trace_ids: Collection[str]) -> None:
         """Those of them that are the person's."""
+        self._core.check_running()
         with self._core.store.read(self._tenant) as reader:
-            starts = {key: at for key, data in reader.traces(trace_ids) if (at := self._last_start(data)) is not None}
+            parts = reader.traces(trace_ids, linking.PART_BYTES)
+            likely = {key for key, data in parts if any(sign in data for sign in self._signs)}
+            found = groupby(linking.trace_parts(reader, self._core.conventions, likely), itemgetter(0))
+            starts = {key: at for key, own in found if (at := self._last_start(part for _, part in own)) is not None}
         for batch in deletable_traces(self._core, self._tenant, starts):
             self._commit(partial(self._mark, {key: starts[key] for key in batch}))
         if time.monotonic() - self._renewed > _RENEW_S:
             self._commit(lambda tx: ((), 0))
 
-    def _last_start(self, data: bytes) -> int | None:
+    def _last_start(self, parts: Iterable[linking.StoredTrace]) -> int | None:
         """When the trace's last span began, if it is the person's."""
-        self._core.check_running()
-        if not any(sign in data for sign in self._signs):
-            return None
-        trace = Trace(load_spans(data), self._core.conventions)
-        if any(user == self._user and self._organization in (None, within) for user, within in trace.people()):
-            return last_start(trace)
-        return None
+        start, beside_user, organizations = 0, set[str | None](), set[str]()
+        for part in parts:
+            self._core.check_running()
+            start = max(start, last_start(part))
+            beside_user.update(within for user, within in part.people() if user == self._user)
+            if self._organization is not None:
+                organizations |= part.values("organization_id")
+        if None in beside_user:  # another part may name the organization
+            beside_user |= organizations
+        return start if beside_user and self._organization in (None, *beside_user) else None
 
     def _mark(self, starts: dict[str, int], tx: Transaction) -> tuple[list[Entry], int]:
         return mark_stored_traces(self._core, tx, starts, self._progress.at_ns), len(starts)

@@ -2,9 +2,10 @@
 
 import hashlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, reduce
 from importlib.resources import files
-from operator import attrgetter
+from itertools import groupby
+from operator import attrgetter, itemgetter
 
 import msgspec
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from otel_feedback.model.entry import Entry
 from otel_feedback.model.span_attributes import attribute_text
 from otel_feedback.model.times import NS_PER_MS
 from otel_feedback.service.core import Core
-from otel_feedback.service.write.linking import StoredTrace, stored_traces
+from otel_feedback.service.write.linking import StoredTrace, trace_parts
 from otel_feedback.store.base import Reader
 from otel_feedback.store.summaries import POINTERS, SUMMARIES, Pointed, summary_key
 
@@ -81,27 +82,44 @@ def outdated(core: Core, summaries: Mapping[str, Summary], sizes: Mapping[str, i
 
 def summarize(core: Core, reader: Reader, sizes: Mapping[str, int]) -> Iterator[tuple[str, Summary]]:
     """Decode these traces. Their answers are not yet marked as rated."""
-    rules, thread_keys = rules_of(core), core.conventions.thread_keys
-    for trace_id, trace in stored_traces(reader, core.conventions, sizes):
-        core.check_running()
-        spans, answers = trace.spans, trace.answers()
-        texts = {
-            attribute_text(key, node.span.attributes[key])
-            for node in trace.nodes.values()
-            for key in node.present.intersection(thread_keys)
-        }
-        texts.update(answer.context.get(field) for answer in answers for field in ("thread_id", "session_id"))
-        summary = Summary(
-            pointers=sorted({_pointer(core, _PERSON, user) + trace_id for user, _ in trace.people()}),
-            trace_id=trace_id,
-            rules=rules,
-            size=sizes[trace_id],
-            start_ns=spans[0].start_unix_nano if spans else 0,
-            answers=[_served(trace, answer, is_alone=len(answers) == 1) for answer in answers],
-            thread_ids=sorted(filter(None, texts)),
-            message_ids=sorted(trace.message_ids()),
-        )
-        yield trace_id, summary
+    rules = rules_of(core)
+    for trace_id, parts in groupby(trace_parts(reader, core.conventions, sizes), itemgetter(0)):
+        summaries = (_summary(core, part, trace_id, rules, sizes[trace_id]) for _, part in parts)
+        yield trace_id, reduce(_joined, summaries)
+
+
+def _summary(core: Core, trace: StoredTrace, trace_id: str, rules: str, size: int) -> Summary:
+    core.check_running()
+    spans, answers = trace.spans, trace.answers()
+    texts = {
+        attribute_text(key, node.span.attributes[key])
+        for node in trace.nodes.values()
+        for key in node.present.intersection(core.conventions.thread_keys)
+    }
+    texts.update(answer.context.get(field) for answer in answers for field in ("thread_id", "session_id"))
+    return Summary(
+        pointers=sorted({_pointer(core, _PERSON, user) + trace_id for user, _ in trace.people()}),
+        trace_id=trace_id,
+        rules=rules,
+        size=size,
+        start_ns=spans[0].start_unix_nano if spans else 0,
+        answers=[_served(trace, answer, is_alone=len(answers) == 1) for answer in answers],
+        thread_ids=sorted(filter(None, texts)),
+        message_ids=sorted(trace.message_ids()),
+    )
+
+
+def _joined(earlier: Summary, later: Summary) -> Summary:
+    """Of two parts of a trace. Where each has a lone answer, it is the trace's; its root tends to come last."""
+    marked = {answer.span_id: answer for answer in (*earlier.answers, *later.answers) if answer.span_id}
+    return replace(
+        later,
+        pointers=sorted({*earlier.pointers, *later.pointers}),
+        start_ns=min(filter(None, (earlier.start_ns, later.start_ns)), default=0),
+        answers=[*marked.values()] or later.answers or earlier.answers,
+        thread_ids=sorted({*earlier.thread_ids, *later.thread_ids}),
+        message_ids=sorted({*earlier.message_ids, *later.message_ids}),
+    )
 
 
 def _served(trace: StoredTrace, answer: Answer, is_alone: bool) -> Served:
