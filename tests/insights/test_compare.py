@@ -53,3 +53,10 @@ def test_a_side_without_votes_and_a_bad_filter_are_named(api):
     assert (found["difference"], found["description"]) == (None, "No votes match b.")
     reply = api.http.post("/feedback/compare", json={"feedbackType": "thumbs", "a": {}, "b": {"modle": "b"}})
     assert (reply.status_code, reply.json()["issues"][0]["field"]) == (400, "b.modle")
+
+
+def test_sides_that_select_the_same_votes_ask_for_no_more(api):
+    post(api, thumbs("b", 5, 5, environment="live") + thumbs("a", 5, 5))
+    found = compare(api, a={"environment": "live"})
+    assert (found["verdict"], found["votesNeeded"], found["difference"]) == ("same", None, 0)
+    assert compare(api, a={})["verdict"] == "open"

@@ -62,6 +62,8 @@ def compare(core: Core, tenant: str, request: CompareRequest) -> Comparison:
         if a.mean is None or b.mean is None or scale is None:
             empty = " or ".join(name for name, side in zip(given, sides, strict=True) if not side.count)
             return Comparison(a, b, None, None, "open", None, f"No votes match {empty}.")
+        if a.count == b.count == sql.aggregate(table, (), ["count(*)"], *tests)[0]:
+            return Comparison(a, b, 0.0, ConfidenceInterval(0.0, 0.0), "same", None, "a and b select the same votes.")
         voters, *own = _by_voter(table, tests)
         interval = difference_interval(
             voters, Cast(own[0], own[1], squares[0]), Cast(own[2], own[3], squares[1]), scale
