@@ -56,6 +56,12 @@ class CodeBook:
         [digest] = self.hasher.digests([text])
         return int.from_bytes(self._small[column].get(digest, b"")) or self.hash(text)
 
+    def find_all(self, column: str, texts: Iterable[str]) -> list[int]:
+        """As `find`, and much quicker for many."""
+        digests = list(self.hasher.digests(texts))
+        codes: list[int] = to_codes(b"".join(map(self._small[column].get, digests, digests))).tolist()
+        return codes
+
     def assign(self, column: str, texts: Sequence[str | None]) -> Iterable[Token]:
         """The token of each text, giving out small codes while they last."""
         if self.count(column) == _SMALL_CODES and all(texts):  # mostly ids: quicker to hash than to compare

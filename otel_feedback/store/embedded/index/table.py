@@ -91,7 +91,7 @@ class IndexTable:
         return [texts[key] for key in keys]
 
     def keys(self, field: str, texts: Sequence[str]) -> Sequence[Any]:
-        return [self._book.find(field, text) for text in texts]
+        return self._book.find_all(field, texts)
 
     def number_range(self, feedback_type: str) -> tuple[float, float] | None:
         return self._index.number_range(self._tenant, self._book.find("feedback_type", feedback_type))
