@@ -225,7 +225,7 @@ def rated_large_traces(folder, votes, traces, store_url=None):
 
         with api.http.stream("GET", "/export", params={"format": "dataset"}) as reply:
             assert sum(1 for _ in reply.iter_lines()) > traces
-        assert len(api.call("GET", "/review/inbox", limit=100)["items"]) == min(votes + traces + 1, 100)
+        assert len(api.call("GET", "/review/inbox", limit=100)["items"]) == min(traces + 2, 100)
         yield f"their dataset and inbox: {peak()}"
 
 
