@@ -42,9 +42,10 @@ class Span(Protocol):
 
 
 SpanT = TypeVar("SpanT", bound=Span, covariant=True)
+_Loaded = TypeVar("_Loaded", bound=Span)
 
 
-class LoadedSpans(list[SpanT]):
+class LoadedSpans(list[_Loaded]):
     """A stored trace's spans, and the other attributes stored with them, which may name people too."""
 
     other_attributes: list[Mapping[str, Any]]  # of content records, and of spans that a later copy replaced
