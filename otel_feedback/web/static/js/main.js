@@ -2,6 +2,7 @@ import { Compare } from "./compare/compare.js";
 import { Dashboard } from "./dashboard/dashboard.js";
 import { Inbox } from "./inbox/inbox.js";
 import { credentials, get } from "./lib/api.js";
+import { useEvent } from "./lib/events.js";
 import { LIVE, useLoad } from "./lib/load.js";
 import { html, render, useEffect, useRef } from "./lib/preact.js";
 import { useRoute } from "./lib/router.js";
@@ -28,7 +29,7 @@ function App() {
   const key = useStored(credentials);
   // It is read again and again, which shows when the server stops, or when the key loses a scope or is removed.
   const session = useLoad(key ?? "", (signal) => get("/review/session", [], signal), LIVE);
-  useEffect(() => addEventListener("refused", session.reload), []);
+  useEvent("refused", session.reload);
 
   const { data, error, loading } = session;
   if (error?.status === 401 || (error?.status === 403 && key))
