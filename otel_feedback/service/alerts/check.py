@@ -131,7 +131,7 @@ class _Fall(_Look):
         group = {FIELDS[own.dimension.field].json_name: own.text or "" for own in clauses}
         alert = self.alert(int(times[rise.start]), int(times[-1]), group)
         figures = f"{percent(alert.negative_rate)} negative, up from {percent(rise.usual)} ({counted(alert.count)})"
-        return replace(alert, description=f"{subject(clauses).strip()}: {figures}", previous_negative_rate=rise.usual)
+        return replace(alert, description=f"{subject(clauses)}: {figures}", previous_negative_rate=rise.usual)
 
     def resolution(self, alert: Alert) -> Resolution | None:
         fired_ms = unix_ms(alert.fired_at)

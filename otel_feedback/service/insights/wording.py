@@ -48,7 +48,7 @@ class Clause(NamedTuple):
 
 
 def subject(clauses: Sequence[Clause]) -> str:
-    return f"Answers {' and '.join(clause.phrase() for clause in clauses)}"
+    return f"Answers {' and '.join(clause.phrase() for clause in clauses)}" if clauses else "All answers"
 
 
 def filters_of(clauses: Sequence[Clause], own: Mapping[str, Any]) -> dict[str, Any]:
