@@ -21,7 +21,7 @@ STORES = os.environ.get("OTEL_FEEDBACK_TEST_STORES", "embedded,clickhouse").spli
 SLOW_FIXTURES = {"chromium", "clickhouse", "start_collector"}
 SLOW_FILES = {
     *("test_benchmark.py", "test_demo.py", "test_faults.py", "test_fuzz.py", "test_install.py", "test_javascript.py"),
-    *("test_mastra_client.py", "test_openapi.py", "test_proof.py"),
+    *("test_mastra_client.py", "test_openapi.py", "test_proof.py", "test_mastra.py", "test_servers.py"),
 }
 
 
