@@ -119,7 +119,7 @@ class _Scrape:
         core = self._edge.core
         now_ms, negative = core.now_ns() // NS_PER_MS, sql.condition_sql(table, Scales(core, table).negative())
         recent = (NumberBetween(), During(now_ms - _RECENT_MS, now_ms))
-        figures = ["count(*)", f"count(CASE WHEN {negative} THEN 1 END)"]
+        figures = ["count(*)", sql.count_of(negative)]
         rows = sql.grouped(
             table, recent, figures, dimensions=[*map(Dimension, _VOTE_LABELS.values())], limit=MAX_GROUPS
         )

@@ -34,6 +34,11 @@ def where(table: Table, conditions: Filter, *extra: str) -> str:
     return " AND ".join([table.scope, *(condition_sql(table, c) for c in conditions), *extra])
 
 
+def count_of(*tests: str) -> str:
+    """The figure that counts the rows which pass all of them."""
+    return f"count(CASE WHEN {' AND '.join(tests)} THEN 1 END)"
+
+
 def aggregate(table: Table, conditions: Filter, figures: Sequence[str], *extra: str) -> tuple[Any, ...]:
     [row] = table.rows(f"SELECT {', '.join(figures)} FROM {table.source} WHERE {where(table, conditions, *extra)}")
     return row

@@ -9,7 +9,8 @@ from otel_feedback.exporters.engine import requests
 from otel_feedback.exporters.engine.status import destinations_holding
 from otel_feedback.model.requests import ReviewRequest, WriteRequest
 from otel_feedback.service.query import listing
-from otel_feedback.service.write import api_writes, apply, ingest
+from otel_feedback.service.write import api_writes, ingest
+from otel_feedback.service.write.versions import deleted
 from tests.exporters.conftest import COMMENT, REPLACE, TENANT
 from tests.support.otlp_receiver import GrpcReceiver, partial_success
 from tests.support.wire import LLM_SPAN, ROOT_SPAN, TRACE, agent_run, rating, span
@@ -29,7 +30,7 @@ def replay(rig, ids=None):
 
 def expire(rig, *ids):
     def work(tx):
-        tx.put([apply.deleted(entry, time.time_ns(), expired=True) for entry in tx.get(ids).values()])
+        tx.put([deleted(entry, time.time_ns(), expired=True) for entry in tx.get(ids).values()])
 
     rig.core.store.write(TENANT, work)
 

@@ -68,8 +68,9 @@ def test_a_fast_clocks_votes_keep_their_order(core, clock):
     assert value(core) == 2
 
 
-def test_a_deleted_trace_dated_days_ahead_stays_deleted(core, clock):
-    spans = wire.traces(*wire.agent_run(start_ns=clock[0] + 2 * DAY))
+@pytest.mark.parametrize("lead", [2 * DAY, 2**63])
+def test_a_deleted_trace_dated_far_ahead_stays_deleted(core, clock, lead):
+    spans = wire.traces(*wire.agent_run(start_ns=clock[0] + lead))
     ingest.receive_spans(core, "t", spans)
     deletes.delete_traces(core, "t", DeleteTracesRequest([wire.TRACE]))
     for wait in 0, 3 * DAY:

@@ -35,12 +35,14 @@ RECORD["traceId"] = wire.TRACE
 VALUES = RECORD | {
     "feedbackIds": ["f1", "later"], "traceIds": [wire.TRACE], "userId": "ada", "records": [RECORD], "name": "otlp_http",
     "aggregation": "avg", "groupBy": ["entityName"], "interval": "1d", "percentiles": [0.5], "reviewStatus": "reviewed",
-    "type": "rating", "by": "entityName", "edges": f"0,{10**12},{4 * 10**12}", "kind": "comment",
+    "type": "rating", "by": "entityName", "edges": f"0,{10**12},{4 * 10**12}", "kind": "comment", "browser": "tab",
+    "item": f"trace:{wire.TRACE}",
+    "a": {"feedbackType": "rating"}, "b": {"feedbackType": "rating", "feedbackSource": "studio"},
 }  # fmt: skip
 """By name, what to put in a path, query or body: all aimed at the data that `fill` stores."""
 GRPC_VALUES = {"feedback": RECORD | {"numberValue": 1}, "reviewStatus": "REVIEW_STATUS_REVIEWED", "after": "0"}
 GRPC_SCOPES = {"Export": "write", "Create": "write", "Review": "review", "Delete": "delete"}  # others: read
-_VARYING = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z|[\da-f]{8}-[\da-f-]{27}|\d{13,}")
+_VARYING = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z|[\da-f]{8}-[\da-f-]{27}|\d{13,}|freeBytes[^}]*")  # all share the disk
 
 
 def filled(path):
@@ -141,7 +143,8 @@ def test_every_route_and_method_is_open_to_its_one_scope(keyed):
 def test_another_tenants_data_changes_no_answer_and_no_call_changes_it(keyed):
     def everything(api):
         """Reads come first and again after the writes, which could have drawn something in."""
-        reads = [operation for operation in OPERATIONS if operation.scope == "read"]
+        # Themes need a model, so tests/themes keeps their tenants apart.
+        reads = [own for own in OPERATIONS if own.scope == "read" and own.path != "/feedback/themes"]
         others = [
             [operation for operation in OPERATIONS if operation.scopes[:1] == (s,)]
             for s in ("write", "review", "delete")

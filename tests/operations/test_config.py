@@ -44,8 +44,8 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, saved):
         ("auth: {keys: [{name: a, key: b, scopes: [31337abc]}]}", "scopes.0"),
         ("auth:\n\tkeys: []", "line 2: indent with spaces"),
         ("retension: {}", "retension: unknown setting"),
-        ("retention: {feedback: 30}", "a whole number and a unit"),
-        ("retention: {feedback: 0d}", "a whole number and a unit"),
+        ("retention: {feedback: 30}", "a number and a unit"),
+        ("retention: {feedback: 0d}", "a number and a unit"),
         ("redaction: {patterns: ['(?<=31337)a']}", "pattern 1 is not valid"),
         ("redaction: {patterns: ['x', 'b*']}", "pattern 2 must match neither"),
         (CLEAN + "auth: {}", "line 7: auth is given twice"),
@@ -82,6 +82,6 @@ def test_check_says_what_would_run_and_starts_nothing(tmp_path):
 
 @pytest.mark.parametrize("page", ["docs/operations.md", "docs/security.md", "docs/privacy.md"])
 def test_the_manuals_configurations_load(tmp_path, monkeypatch, page):
-    for name in "CHAT_KEY", "REVIEW_KEY", "METRICS_KEY":
+    for name in "CHAT_KEY", "REVIEW_KEY", "METRICS_KEY", "PROXY_KEY":
         monkeypatch.setenv(name, name.lower())
     assert [load(tmp_path, block) for block in code_blocks(page, "yaml")]

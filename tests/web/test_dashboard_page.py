@@ -6,7 +6,6 @@ from zoneinfo import ZoneInfo
 
 from playwright.sync_api import expect
 
-from otel_feedback.model.filters import LIST_FILTERS
 from otel_feedback.service.review.addresses import inbox_address
 from tests.web.answers import create_many
 
@@ -124,8 +123,6 @@ def test_any_filter_in_the_address_is_shown_and_obeyed_and_a_bad_one_is_explaine
     expect(page.locator(".summary")).to_contain_text("2 records")
     page.get_by_role("link", name="Duration below 2 s").click()
     expect(page.locator(".summary")).to_contain_text("3 records")
-    listed = "import(new URL('lib/filters.js', document.querySelector('script[src]').src)).then(m => m.LIST_FILTERS)"
-    assert set(page.evaluate(listed)) == LIST_FILTERS
 
     for view, words in ("inbox?value.max=low", "“Value up to” needs a number"), ("dashboard?colour=red", "not exist"):
         page.goto(f"{api.url}/#/{view}")

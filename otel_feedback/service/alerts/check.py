@@ -20,7 +20,6 @@ from otel_feedback.service.insights.votes import (
     all_of,
     code_sql,
     columns,
-    count_of,
     each_voter,
     flag_of,
     negative_sql,
@@ -89,7 +88,7 @@ class _Look:
         """With its figures, and as yet no description."""
         narrowed = group | {"timestamp": {"start": iso_ms(start_ms), "end": iso_ms(end_ms)}}
         votes = select_votes(self.core, self.table, (*self.records, *parse_filter(narrowed)), with_evaluators=True)
-        figures = ["count(*)", count_of(self.negative), "sum(number)"]
+        figures = ["count(*)", sql.count_of(self.negative), "sum(number)"]
         count, negatives, total = sql.aggregate(self.table, votes.conditions, figures)
         return Alert(
             id=random_id(),

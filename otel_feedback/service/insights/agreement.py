@@ -19,7 +19,6 @@ from otel_feedback.service.insights.votes import (
     all_of,
     code_sql,
     columns,
-    count_of,
     flag_of,
     negative_sql,
     texts_of,
@@ -95,7 +94,7 @@ def _pair_up(core: Core, table: Table, raters: Raters, conditions: Filter) -> _P
     """For each answer, each rater's latest record. A pair counts if either of them meets the conditions."""
     a, b = _sides(core, table, raters)
     size_a, size_b, *numeric = sql.aggregate(
-        table, (), [*map(count_of, (a, b, f"{a} AND {NUMERIC}", f"{b} AND {NUMERIC}"))]
+        table, (), [*map(sql.count_of, (a, b, f"{a} AND {NUMERIC}", f"{b} AND {NUMERIC}"))]
     )
     by_label = not all(numeric)
     usable = all_of(table, (Not(Equals(LABEL, (None,))),)) if by_label else NUMERIC

@@ -17,7 +17,6 @@ from otel_feedback.service.insights.votes import (
     Floats,
     all_of,
     columns,
-    count_of,
     each_voter,
     names_a_source,
     negative_sql,
@@ -52,7 +51,7 @@ def compare(core: Core, tenant: str, request: CompareRequest) -> Comparison:
         for name, filters in given.items():
             with_evaluators = names_a_source(request.feedback_source, request.filters, filters)
             votes = select_votes(core, table, conditions[name], with_evaluators=with_evaluators)
-            figures = ["count(*)", "sum(number)", "sum(number * number)", count_of(negative)]
+            figures = ["count(*)", "sum(number)", "sum(number * number)", sql.count_of(negative)]
             count, total, squared, negatives = sql.aggregate(table, votes.conditions, figures)
             sides.append(Side(count, rate(total, count), rate(negatives, count), filters | votes.filters))
             tests.append(all_of(table, votes.conditions))
@@ -119,7 +118,9 @@ def _read_side(core: Core, tenant: str, request: CompareRequest, name: str) -> F
 def _by_voter(table: Table, tests: list[str]) -> list[Floats]:
     """How many voters there are of each kind, then the votes and their sum on each side."""
     sums = [
-        own for test in tests for own in (count_of(test), f"sum(CASE WHEN {test} THEN coalesce(number, 0) ELSE 0 END)")
+        own
+        for test in tests
+        for own in (sql.count_of(test), f"sum(CASE WHEN {test} THEN coalesce(number, 0) ELSE 0 END)")
     ]
     names = [f"s{at}" for at in range(len(sums))]
     each = (

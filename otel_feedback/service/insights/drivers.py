@@ -15,7 +15,6 @@ from otel_feedback.service.insights.search import Finding, holds, search
 from otel_feedback.service.insights.votes import (
     Votes,
     all_of,
-    count_of,
     names_a_source,
     negative_sql,
     rate,
@@ -72,7 +71,9 @@ def find_drivers(
     def tally(table: Table, negative: str, selected: Filter) -> list[_Tally]:
         """Of the current period, then of any earlier one."""
         tests = [all_of(table, (period,)) for period in periods] or ["true"]
-        counts = sql.aggregate(table, selected, [count_of(own) for t in tests for own in (t, f"{t} AND {negative}")])
+        counts = sql.aggregate(
+            table, selected, [sql.count_of(own) for t in tests for own in (t, f"{t} AND {negative}")]
+        )
         return list(map(_Tally, counts[::2], counts[1::2]))
 
     def read(table: Table) -> tuple[Votes, Sample]:

@@ -15,7 +15,6 @@ from otel_feedback.service.insights.votes import (
     Ints,
     code_sql,
     columns,
-    count_of,
     flag_of,
     number_voters,
     voter_sql,
@@ -49,7 +48,7 @@ def read_sample(table: Table, conditions: Filter, negative: str, periods: list[s
     ratios stay as they were.
     """
     selected = sql.where(table, conditions, f"({' OR '.join(periods) or 'true'})")
-    [(total, negatives)] = table.rows(f"SELECT count(*), {count_of(negative)} FROM {table.source} WHERE {selected}")
+    [(total, negatives)] = table.rows(f"SELECT count(*), {sql.count_of(negative)} FROM {table.source} WHERE {selected}")
     most = min(max(_FEWEST_KEPT, total * _KEPT_SHARE), _MOST_KEPT)
     where = f"{selected} AND {_some(negative, most / max(negatives, 1), most / max(total - negatives, 1))}"
     amounts = [f"coalesce({table.number(name)}, -1)" for name in NUMBER_FIELDS]

@@ -34,7 +34,7 @@ def select_votes(core: Core, table: Table, conditions: Filter, *, with_evaluator
     """A filter is added only if it leaves something out."""
     programs = by_evaluators(core)
     tests = f"NOT ({NUMERIC})", "false" if with_evaluators else sql.condition_sql(table, programs)
-    texts, scores = sql.aggregate(table, conditions, list(map(count_of, tests)))
+    texts, scores = sql.aggregate(table, conditions, list(map(sql.count_of, tests)))
     filters: dict[str, Any] = {}
     if texts:
         conditions, filters["value"] = (*conditions, NumberBetween()), {"min": -MAX_MAGNITUDE}
@@ -81,10 +81,6 @@ def all_of(table: Table, conditions: Filter) -> str:
 
 def flag_of(test: str) -> str:
     return f"CASE WHEN {test} THEN 1 ELSE 0 END"
-
-
-def count_of(test: str) -> str:
-    return f"count(CASE WHEN {test} THEN 1 END)"
 
 
 def columns(table: Table, selected: Sequence[str], rest: str) -> list[Any]:

@@ -17,7 +17,7 @@ _LATEST, _LATEST_TRACE, _FLOOR, _CORRECTED = "latest", "latest_trace", "floor", 
 _CORRECTIONS = "marker_corrections"  # markers can only rise, so a lower time is kept beside the wrong one
 _SKEW_NS = 60 * 10**9
 _NOTES_AT_ONCE = 10_000
-_LATEST_NS = 2**63 - 1
+LATEST_NS = 2**63 - 1
 
 
 class Markers:
@@ -44,7 +44,7 @@ class Markers:
         return {subject_of_key[key]: times.get(key, int(time)) for key, time in found.items()}
 
     def mark(self, tx: Transaction, subjects: Collection[Subject], at_ns: int) -> None:
-        at_ns, known = min(at_ns, _LATEST_NS), self.times(subjects)
+        at_ns, known = min(at_ns, LATEST_NS), self.times(subjects)
         later = [subject for subject in subjects if known.get(subject, 0) < at_ns]
         keys = [self.key(subject) for subject in later]
         if later and at_ns > self.latest_trace:

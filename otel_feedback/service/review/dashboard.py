@@ -103,9 +103,13 @@ class _Metric:
 
     def sums(self, when: str = "true") -> list[str]:
         if self.scale is None:
-            return [_count(when), _count(when, self._is_open)]
+            return [sql.count_of(when), sql.count_of(when, self._is_open)]
         number = f"CASE WHEN {when} THEN number END"
-        counts = [_count(when, NUMERIC), _count(when, NUMERIC, self._is_open), _count(when, self.is_negative)]
+        counts = [
+            sql.count_of(when, NUMERIC),
+            sql.count_of(when, NUMERIC, self._is_open),
+            sql.count_of(when, self.is_negative),
+        ]
         return [*counts, f"sum({number})", f"sum({number} * number)"]
 
     def figures(self, rows: Sequence[Sequence[Any]]) -> Figures:
@@ -161,10 +165,6 @@ def groups(core: Core, tenant: str, selection: Selection, by: str) -> Groups:
     return core.store.query(tenant, work)
 
 
-def _count(*conditions: str) -> str:
-    return f"count(CASE WHEN {' AND '.join(conditions)} THEN 1 END)"
-
-
 def _buckets(table: Table, selection: Selection, edges: Sequence[int], metric: _Metric) -> list[list[Sequence[Any]]]:
     """Each bucket's sums. Days differ in length, so the store adds up equal steps that no inner edge cuts."""
     start = edges[0]
@@ -195,7 +195,7 @@ def _is_two_way(core: Core, table: Table, selection: Selection, scale: Scale | N
 def _number_bars(table: Table, conditions: Filter, scale: Scale, is_negative: str) -> list[Bar]:
     def bars(key: str) -> list[Bar]:
         rows = table.rows(
-            f"SELECT min(number), max(number), count(*), {_count(is_negative)} FROM {table.source} "
+            f"SELECT min(number), max(number), count(*), {sql.count_of(is_negative)} FROM {table.source} "
             f"WHERE {sql.where(table, conditions, NUMERIC)} GROUP BY {key} LIMIT {_EXACT_VALUES + 1}"
         )
         return [

@@ -84,7 +84,7 @@ def summary(core: Core, tenant: str, conditions: Filter) -> Summary:
         no_trace, no_message = table.equals("trace_id", [None]), table.equals("message_id", [None])
         trace, message = (table.group_key(Dimension(name), name)[0] for name in ("trace_id", "message_id"))
         is_negative = sql.condition_sql(table, Scales(core, table).negative())
-        records, negative = sql.aggregate(table, conditions, ["count(*)", f"count(CASE WHEN {is_negative} THEN 1 END)"])
+        records, negative = sql.aggregate(table, conditions, ["count(*)", sql.count_of(is_negative)])
         key = f"{trace}, CASE WHEN {no_trace} THEN {message} END, CASE WHEN {no_trace} AND {no_message} THEN seq END"
         keys = f"SELECT DISTINCT {key} FROM {table.source} WHERE {sql.where(table, conditions)}"
         [(answers,)] = table.rows(f"SELECT count(*) FROM ({keys} LIMIT {_ANSWERS_COUNTED + 1})")

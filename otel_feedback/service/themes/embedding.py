@@ -40,7 +40,7 @@ class Model:
 
             tokenizer, weights = _find_files(name)
         except ImportError as error:
-            raise ConfigError(f"themes need {error.name}: pip install 'otel-feedback[themes]'") from None
+            raise ConfigError(f"themes need {error.name}: in a checkout, run pip install '.[themes]'") from None
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         try:

@@ -81,7 +81,9 @@ def themes(core: Core, tenant: str, filters: Mapping[str, Any] | None) -> Themes
 
 def _view(core: Core, tenant: str, table: Table) -> View:
     if core.themes is None:
-        raise InvalidInput("themes are off; pip install 'otel-feedback[themes]' and put `themes: {}` in the config")
+        raise InvalidInput(
+            "themes are off; run pip install '.[themes]' in a checkout, and put `themes: {}` in the config"
+        )
     if core.themes.problem:
         raise InvalidInput(core.themes.problem)
     return core.themes.view(table.reader, tenant)

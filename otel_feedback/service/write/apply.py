@@ -13,9 +13,7 @@ from otel_feedback.service.core import Core
 from otel_feedback.service.privacy.markers import Markers, dated_before
 from otel_feedback.service.write import votes
 from otel_feedback.service.write.linking import StoredTrace, link, needed_thread, trace_parts
-from otel_feedback.service.write.versions import arrival_times, redate
-from otel_feedback.service.write.versions import deleted as deleted
-from otel_feedback.service.write.versions import next_version as next_version
+from otel_feedback.service.write.versions import arrival_times, deleted, redate
 from otel_feedback.store.base import Reader, Transaction
 
 TOO_OLD = "the feedback is older than what retention has already pruned here, so it could be a replay of deleted data"

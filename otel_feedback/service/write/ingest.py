@@ -20,7 +20,7 @@ from otel_feedback.otlp.decode import decode_logs
 from otel_feedback.otlp.request import Refusals
 from otel_feedback.otlp.spans import load_spans, split_content, split_traces
 from otel_feedback.service.core import Core
-from otel_feedback.service.privacy.markers import Markers, Subject, dated_before, people
+from otel_feedback.service.privacy.markers import LATEST_NS, Markers, Subject, dated_before, people
 from otel_feedback.service.write import apply, deferred
 from otel_feedback.store.base import Transaction
 
@@ -152,14 +152,12 @@ def discard_deleted(core: Core, tx: Transaction, chunks: Sequence[TraceChunk]) -
     """The traces whose chunks a marker covers. What such a chunk shows to be covered too is deleted."""
     markers = Markers(tx, core.store.secret)
     markers.correct(tx, core.now_ns())
-    older = [
-        (chunk, _subjects(core, markers, chunk)) for chunk in chunks if chunk.start_unix_nano < markers.latest_trace
-    ]
+    older = [(chunk, _subjects(core, markers, chunk)) for chunk in chunks if _start(chunk) < markers.latest_trace]
     times = markers.times({subject for _, subjects in older for subject in subjects})
     discarded = set()
     for chunk, subjects in older:
         at = max(times.get(subject, 0) for subject in subjects)
-        if chunk.start_unix_nano < at:
+        if _start(chunk) < at:
             discarded.add(chunk.trace_id)
             if times.get(("trace", chunk.trace_id)) == at:
                 # The deletion saw all that is on the trace itself, and what it left was outside its scope.
@@ -171,9 +169,14 @@ def discard_deleted(core: Core, tx: Transaction, chunks: Sequence[TraceChunk]) -
     return discarded
 
 
+def _start(chunk: TraceChunk) -> int:
+    """A span's time has one more bit than a marker's."""
+    return min(chunk.start_unix_nano, LATEST_NS - 1)
+
+
 def _subjects(core: Core, markers: Markers, chunk: TraceChunk) -> list[Subject]:
     subjects: list[Subject] = [("trace", chunk.trace_id)]
-    if chunk.start_unix_nano < markers.latest:
+    if _start(chunk) < markers.latest:
         for user, organization in Trace(load_spans(chunk.data), core.conventions).people():
             subjects += people([user], [organization])
     return subjects
