@@ -42,7 +42,8 @@ VALUES = RECORD | {
 """By name, what to put in a path, query or body: all aimed at the data that `fill` stores."""
 GRPC_VALUES = {"feedback": RECORD | {"numberValue": 1}, "reviewStatus": "REVIEW_STATUS_REVIEWED", "after": "0"}
 GRPC_SCOPES = {"Export": "write", "Create": "write", "Review": "review", "Delete": "delete"}  # others: read
-_VARYING = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z|[\da-f]{8}-[\da-f-]{27}|\d{13,}|freeBytes[^}]*")  # all share the disk
+# Times, random ids, cursors, what follows from those, and the disk, which all tenants share.
+_VARYING = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z|[\da-f]{8}-[\da-f-]{27}|\d{13,}|freeBytes[^}]*|version.:.\w+")
 
 
 def filled(path):
