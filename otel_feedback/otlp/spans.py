@@ -12,10 +12,10 @@ from otel_feedback.model.limits import MAX_REPEATED_BYTES, MIB
 from otel_feedback.model.span_attributes import MESSAGE_KEYS, attribute_text
 from otel_feedback.model.spans import TraceChunk
 from otel_feedback.otlp.mend import mend
-from otel_feedback.otlp.request import MEMBERS, RESOURCES, Refusals, frame, header, read_outline
+from otel_feedback.otlp.request import Refusals, read_outline
 from otel_feedback.otlp.stored_span import StoredSpan, load_spans
 from otel_feedback.otlp.values import read_value
-from otel_feedback.otlp.views import ResourceItems, ScopeItems, StoredChunk, view
+from otel_feedback.otlp.views import ExportRequest, ResourceItems, ScopeItems, StoredChunk, view
 
 __all__ = ["CONTENT_EVENTS", "StoredSpan", "load_spans", "split_content", "split_traces"]
 
@@ -67,7 +67,7 @@ class _Reader:
         for at, group in enumerate(outline.resources[:]):
             resource = ResourceItems(resource=group.resource, schema_url=group.schema_url).SerializeToString()
             readable = True
-            if parsed is None and (readable := bool(mended := self._read_alone(resource))):
+            if parsed is None and (readable := bool(mended := self._read_alone(ResourceItems.FromString(resource)))):
                 resource = mended[0].SerializeToString()
             resource = heads.setdefault(resource, resource)
             for scope_at, members in enumerate(group.scopes[:]):
@@ -75,21 +75,21 @@ class _Reader:
                 scope, items = heads.setdefault(scope, scope), members.items[:]
                 if parsed is not None:
                     yield resource, scope, zip(items, parsed[at].scopes[scope_at].items[:], strict=True)
-                elif readable and (mended := self._read_alone(frame(MEMBERS, scope))):
+                elif readable and (mended := self._read_alone(ResourceItems(scopes=[ScopeItems.FromString(scope)]))):
                     yield resource, mended[0].scopes[0].SerializeToString(), self._read_each(items, refusals)
                 elif items:
                     refusals.add(f"a {self._noun}'s {'scope' if readable else 'resource'} {_UNREADABLE}", len(items))
 
     def _read_each(self, items: list[bytes], refusals: Refusals) -> Iterator[tuple[bytes, Any]]:
         for serialized in items:
-            if mended := self._read_alone(frame(MEMBERS, frame(MEMBERS, serialized))):
+            if mended := self._read_alone(ResourceItems(scopes=[ScopeItems(items=[serialized])])):
                 yield mended[0].scopes[0].items[0], mended[1].scopes[0].items[0]
             else:
                 refusals.add(f"a {self._noun} {_UNREADABLE}")
 
-    def _read_alone(self, group: bytes) -> tuple[Any, ...]:
+    def _read_alone(self, group: Any) -> tuple[Any, ...]:
         """A resource's group as an outline and parsed, mended if need be. Empty if it cannot be read."""
-        request = frame(RESOURCES, group)
+        request = ExportRequest(resources=[group]).SerializeToString()
         parsed = self._parse(request) or self._parse(request := mend(self._request_type, request))
         return (read_outline(request).resources[0], parsed[0]) if parsed else ()
 
@@ -121,22 +121,22 @@ class _Gathered:
     __slots__ = ("count", "groups", "message_ids", "start", "thread_ids")
 
     def __init__(self, start: int) -> None:
-        self.groups: dict[bytes, dict[bytes, list[bytes]]] = {}  # framed spans, by their two heads
+        self.groups: dict[bytes, dict[bytes, list[bytes]]] = {}  # spans, by their two heads
         self.message_ids: set[str] = set()
         self.thread_ids: set[str] = set()
         self.count = 0
         self.start = start
 
-    def chunk(self, trace_id: bytes, field: int) -> TraceChunk:
-        request = []
+    def chunk(self, trace_id: bytes, field: str) -> TraceChunk:
+        stored = StoredChunk()
         for resource, scopes in self.groups.items():
-            group = [resource]
+            group = getattr(stored, field).add()
+            group.MergeFromString(resource)
             for scope, spans in scopes.items():
-                group.append(frame(MEMBERS, scope + b"".join(spans)))
-            request.append(frame(field, b"".join(group)))
+                group.scopes.add(items=spans).MergeFromString(scope)
         message_ids, thread_ids = tuple(sorted(self.message_ids)), tuple(sorted(self.thread_ids))
-        span_count = self.count if field == RESOURCES else 0
-        return TraceChunk(trace_id.hex(), b"".join(request), span_count, self.start, message_ids, thread_ids)
+        span_count = self.count if field == "resources" else 0
+        return TraceChunk(trace_id.hex(), stored.SerializeToString(), span_count, self.start, message_ids, thread_ids)
 
 
 def split_traces(
@@ -144,7 +144,7 @@ def split_traces(
 ) -> tuple[list[TraceChunk], Refusals]:
     """One chunk for each trace in a serialized ExportTraceServiceRequest. A bad span is refused alone."""
     refusals = Refusals()
-    return _gather(_SPANS.scopes(body, refusals), RESOURCES, thread_keys, message_keys, refusals), refusals
+    return _gather(_SPANS.scopes(body, refusals), "resources", thread_keys, message_keys, refusals), refusals
 
 
 def split_content(
@@ -155,8 +155,7 @@ def split_content(
     if not any(event.encode() in body for event in CONTENT_EVENTS):  # so that plain feedback is not parsed twice
         return [], refusals
     scopes = ((resource, scope, _content(records)) for resource, scope, records in _RECORDS.scopes(body, refusals))
-    field = StoredChunk.DESCRIPTOR.fields_by_name["content"].number
-    return _gather(scopes, field, thread_keys, message_keys, refusals), refusals
+    return _gather(scopes, "content", thread_keys, message_keys, refusals), refusals
 
 
 def _content(records: Iterable[tuple[bytes, Any]]) -> Iterator[tuple[bytes, Any]]:
@@ -167,7 +166,7 @@ def _content(records: Iterable[tuple[bytes, Any]]) -> Iterator[tuple[bytes, Any]
 
 
 def _gather(
-    found_scopes: _Scopes, field: int, thread_keys: Collection[str], message_keys: Collection[str], refusals: Refusals
+    found_scopes: _Scopes, field: str, thread_keys: Collection[str], message_keys: Collection[str], refusals: Refusals
 ) -> list[TraceChunk]:
     """Chunks that hold their resources' groups in that field of `StoredChunk`."""
     keys = (*message_keys, *thread_keys)
@@ -191,11 +190,11 @@ def _gather(
             if scopes is None:
                 scopes = trace.groups[resource] = {}
                 repeated_bytes += len(resource)
-            framed = scopes.get(scope)
-            if framed is None:
-                framed = scopes[scope] = []
+            items = scopes.get(scope)
+            if items is None:
+                items = scopes[scope] = []
                 repeated_bytes += len(scope)
-            framed += (header(MEMBERS, len(serialized)), serialized)
+            items.append(serialized)
             trace.count += 1
             attributes = span.attributes
             for key in filter(attributes.__contains__, keys):

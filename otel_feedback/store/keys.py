@@ -1,11 +1,11 @@
 """Keyed hashes of ids. Both stores use the same ones, so that a migration can copy them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache
 from itertools import repeat
 from typing import NamedTuple
 
-from xxhash import xxh3_64_digest, xxh3_64_intdigest
+from xxhash import xxh3_64_intdigest
 
 
 class KeyHasher:
@@ -19,10 +19,6 @@ class KeyHasher:
 
     def many(self, texts: Iterable[str]) -> list[int]:
         return [digest >> 1 for digest in map(xxh3_64_intdigest, map(str.encode, texts), repeat(self.seed))]
-
-    def digests(self, texts: Iterable[str]) -> Iterator[bytes]:
-        """Keys as big-endian bytes, before their last bit is dropped."""
-        return map(xxh3_64_digest, map(str.encode, texts), repeat(self.seed))
 
 
 class Hashers(NamedTuple):

@@ -15,7 +15,7 @@ from msgspec.structs import astuple
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.filters import LABEL
 from otel_feedback.model.record import FIELDS, NUMBER_FIELDS, TEXT_FIELDS
-from otel_feedback.store.embedded.index.codes import TOKEN_BYTES, CodeBook, Token, to_codes
+from otel_feedback.store.embedded.index.codes import UNSET, CodeBook
 from otel_feedback.store.embedded.index.collections import COLLECTIONS, MEMBER_COLUMNS, BufferedCollections
 from otel_feedback.store.embedded.reader import Row
 
@@ -33,7 +33,7 @@ class Buffer:
         self.stale_slots: dict[int, list[int]] = {}  # for each tenant here, those that the index may have rows for
         self._slots, self._is_live = array("Q"), bytearray()  # of every change; the rest is of live ones only
         self._tenants, self._seqs, self._seconds, self._numbers = array("Q"), array("Q"), array("d"), array("d")
-        self._tokens: defaultdict[str, bytearray] = defaultdict(bytearray)
+        self._codes: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
         self._amounts: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
         self._collections = {name: BufferedCollections(name, book) for name in COLLECTIONS}
 
@@ -64,9 +64,9 @@ class Buffer:
         is_latest = np.zeros(len(slots), bool)
         is_latest[-1 - np.unique(slots[::-1], return_index=True)[1]] = True
         slots, is_latest = slots[is_live], is_latest[is_live]
-        codes = to_codes(b"".join(map(self._padded, self._tokens))).reshape(-1, len(slots))  # in few calls
+        codes = np.array([*map(self._padded, self._codes)], np.int64)
         members = np.empty((len(MEMBER_COLUMNS), 0), np.int64)
-        for at, name in enumerate(self._tokens):
+        for at, name in enumerate(self._codes):
             if name in COLLECTIONS:
                 codes[at], own = self._collections[name].columns(codes[at], slots, is_latest)
                 members = np.hstack([members, own])
@@ -79,9 +79,9 @@ class Buffer:
             **{name: np.array(self._padded_amounts(name)) for name in self._amounts},
         }
         # Nearly every query names a type, and scans runs of one type faster than a mix.
-        order = np.lexsort((codes[[*self._tokens].index("feedback_type")], plain["tenant"]))
+        order = np.lexsort((codes[[*self._codes].index("feedback_type")], plain["tenant"]))
         order = order[is_latest[order]]
-        coded = dict(zip(self._tokens, codes.take(order, axis=1), strict=True))
+        coded = dict(zip(self._codes, codes.take(order, axis=1), strict=True))
         return (
             {name: column[order] for name, column in plain.items()} | coded,
             dict(zip(MEMBER_COLUMNS, np.ascontiguousarray(members), strict=True)) if members.size else {},
@@ -96,26 +96,26 @@ class Buffer:
         unset = [None] * len(entries)
         for name in TEXT_FIELDS:
             if fields[name] != unset:
-                self._add_tokens(name, self._book.assign(name, fields[name]))
+                self._add_codes(name, self._book.assign(name, fields[name]))
         for name in NUMBER_FIELDS:
             if fields[name] != unset:
                 self._padded_amounts(name).fromlist([np.nan if amount is None else amount for amount in fields[name]])
         for name, collections in self._collections.items():
             if any(fields[name]):
-                self._add_tokens(name, collections.add(len(self._seqs), fields[name]))
+                self._add_codes(name, collections.add(len(self._seqs), fields[name]))
         self._tenants += array("Q", [tenant]) * len(entries)
         self._seqs.fromlist(seqs)
         self._seconds.fromlist(list(map(datetime.timestamp, fields["timestamp"])))
         self._numbers.fromlist([np.nan if type(value) is str else value for value in fields["value"]])  # read as null
 
-    def _add_tokens(self, name: str, tokens: Iterable[Token]) -> None:
-        self._padded(name).extend(b"".join(tokens))
+    def _add_codes(self, name: str, codes: Iterable[int]) -> None:
+        self._padded(name).fromlist(list(codes))
 
-    def _padded(self, name: str) -> bytearray:
-        """A column's tokens, unset for the rows that came without it."""
-        tokens = self._tokens[name]
-        tokens += bytes(TOKEN_BYTES * len(self._seqs) - len(tokens))
-        return tokens
+    def _padded(self, name: str) -> "array[int]":
+        """A column's codes, unset for the rows that came without it."""
+        codes = self._codes[name]
+        codes += array("q", [UNSET]) * (len(self._seqs) - len(codes))
+        return codes
 
     def _padded_amounts(self, name: str) -> "array[float]":
         amounts = self._amounts[name]

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from otel_feedback.model.record import LIST_FIELDS, as_text
-from otel_feedback.store.embedded.index.codes import LARGE, TOKEN_BYTES, CodeBook, Codes, Token, to_codes, token
+from otel_feedback.store.embedded.index.codes import LARGE, CodeBook, Codes
 
 COLLECTIONS = (*LIST_FIELDS, "metadata")
 MEMBER_COLUMNS = ("kind", "collection", "key", "code")
@@ -28,23 +28,23 @@ class BufferedCollections:
     def __init__(self, name: str, book: CodeBook) -> None:
         self._name, self._book = name, book
         self._rows, self._sizes = array("Q"), array("Q")  # of the collections whose members the index lacks
-        self._keys, self._texts = bytearray(), bytearray()  # the digests of those members
+        self._keys, self._texts = array("q"), array("q")  # the hashes of those members
 
     @property
     def member_count(self) -> int:
-        return len(self._keys) // TOKEN_BYTES
+        return len(self._keys)
 
-    def add(self, first_row: int, collections: Sequence[Any]) -> list[Token]:
-        last_known = token(self._book.count(self._name))
+    def add(self, first_row: int, collections: Sequence[Any]) -> list[int]:
+        last_known = self._book.count(self._name)
         texts = [_encode(collection).decode() if collection else None for collection in collections]
-        tokens = list(self._book.assign(self._name, texts))
-        new = [at for at, own in enumerate(tokens) if own > last_known]
+        codes = list(self._book.assign(self._name, texts))
+        new = [at for at, own in enumerate(codes) if own > last_known]
         sizes, keys, members = (_metadata if self._name == "metadata" else _lists)([collections[at] for at in new])
         self._rows.fromlist([first_row + at for at in new])
         self._sizes.fromlist(sizes)
-        self._keys += b"".join(self._book.hasher.digests(keys))
-        self._texts += b"".join(self._book.hasher.digests(members))
-        return tokens
+        self._keys.fromlist(self._book.hashes(keys))
+        self._texts.fromlist(self._book.hashes(members))
+        return codes
 
     def columns(self, codes: Codes, slots: Codes, is_latest: NDArray[np.bool_]) -> tuple[Codes, Codes]:
         """The buffered rows' final codes, and the MEMBER_COLUMNS."""
@@ -55,7 +55,7 @@ class BufferedCollections:
         # A small code outlives the row that brought it, and is listed once.
         kept = np.repeat(np.where(collections < LARGE, is_first, is_latest[rows]), sizes)
         kinds = np.full(len(kept), COLLECTIONS.index(self._name))
-        members = np.array([kinds, np.repeat(collections, sizes), to_codes(self._keys), to_codes(self._texts)])
+        members = np.array([kinds, np.repeat(collections, sizes), self._keys, self._texts])
         return codes, members[:, kept]
 
 

@@ -25,7 +25,7 @@ CREATE TABLE feedback (
     feedback_type BIGINT NOT NULL
 );
 CREATE TABLE members (kind BIGINT NOT NULL, collection BIGINT NOT NULL, key BIGINT NOT NULL, code BIGINT NOT NULL);
-CREATE TABLE codes (book BIGINT, digest UBIGINT, code BIGINT);
+CREATE TABLE codes (book BIGINT, digest BIGINT, code BIGINT);
 CREATE TABLE positions (tenant BIGINT, seq BIGINT, last_slot BIGINT, purged BIGINT);
 CREATE TABLE origin (fingerprint BIGINT);
 """
@@ -153,7 +153,7 @@ class Index:
 
     def _save_codes(self) -> None:
         if added := [(_BOOKS.index(name), digest, code) for name, digest, code in self.book.unsaved]:
-            columns = np.array(added, np.uint64).T.copy()
+            columns = np.array(added, np.int64).T.copy()
             self._insert("codes", dict(zip(("book", "digest", "code"), columns, strict=True)))
             self.book.unsaved.clear()
 
