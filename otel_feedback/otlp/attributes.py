@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 import msgspec
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.entry import Action
@@ -128,13 +128,8 @@ _READERS: dict[str, tuple[str, Callable[[Any], Any], _Form]] = {
     key: (name, _FIELD_READERS.get(name, _text), None if name == "trace_id" else NORMAL_FORMS.get(name))
     for key, name in (wire.FIELD_OF_ATTRIBUTE | {wire.SCORE: "value"}).items()
 } | {key: (name, reader, None) for key, (name, reader) in _EXTRA_READERS.items()}
-_NOTHING, _NO_HEAD = ("ignored", None), ("", -1, None)
+_NOTHING = "ignored", None
 _MOST_KEPT = 384  # by then it has those that repeat, and more ids would only crowd the processor's cache
-_SHORT_BYTES = 131  # 125 of text, and three tags with their lengths
-
-# Ids differ from record to record, and parsing each would be half the cost of the decoder. But a KeyValue with short
-# text is a head, which depends only on the key and the size, and then the text. So each head is parsed once.
-_HEADS: dict[bytes, tuple[str, int, _Form]] = {}  # its field, the whole size, the normal form
 
 
 class AttributeReader(dict[bytes, tuple[str, Any]]):
@@ -146,16 +141,9 @@ class AttributeReader(dict[bytes, tuple[str, Any]]):
         self._attribute = KeyValue()
 
     def __missing__(self, serialized: bytes) -> tuple[str, Any]:
-        size = len(serialized)
-        at = serialized[1] + 6 if size > 1 else 0
-        field_name, known_size, normal_form = _HEADS.get(serialized[:at], _NO_HEAD)
         try:
-            if size == known_size:
-                text = serialized[at:].decode()
-                found = field_name, normal_form(text) if normal_form else text
-            else:
-                self._attribute.ParseFromString(serialized)
-                found = _read(self._attribute, serialized)
+            self._attribute.ParseFromString(serialized)
+            found = _read(self._attribute)
         except InvalidInput as error:
             found = "unfit", str(error)
         if len(self) < _MOST_KEPT:
@@ -163,24 +151,15 @@ class AttributeReader(dict[bytes, tuple[str, Any]]):
         return found
 
 
-def _read(attribute: KeyValue, serialized: bytes) -> tuple[str, Any]:
+def _read(attribute: KeyValue) -> tuple[str, Any]:
     key = attribute.key
     if key not in _READERS or (value := read_value(attribute.value)) is None:
         return _NOTHING
     if key == wire.MESSAGE_ID and value == "":
         return _NOTHING
     field_name, reader, normal_form = _READERS[key]
-    if reader is _text and _is_short_text(serialized, key, value):
-        _HEADS[serialized[: len(key) + 6]] = field_name, len(serialized), normal_form
     try:
         value = reader(value)
     except InvalidInput as error:
         return "problem", f"{key} {error}"
     return field_name, normal_form(value) if normal_form else value
-
-
-def _is_short_text(serialized: bytes, key: str, value: Any) -> bool:
-    """And spelt in the usual way, with one byte for each length."""
-    if type(value) is not str or len(serialized) - len(key) > _SHORT_BYTES:
-        return False
-    return serialized == KeyValue(key=key, value=AnyValue(string_value=value)).SerializeToString()
