@@ -102,7 +102,7 @@ def test_json_near_the_limit_is_stored(server):
     ]
     body = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}).replace("\\ude00", "", 1)
     assert server.api().post_otlp("traces", body, content_type="application/json").json() == {}
-    check_stored(server, 1320)
+    check_stored(server, 1320, most_mb=600)  # mending the half character takes a second copy of the body
 
 
 def test_a_span_of_millions_of_empty_values_or_of_too_many_bytes_is_refused_alone(server):
