@@ -2,7 +2,7 @@
 
 from urllib.parse import quote
 
-from tests.support.server import eventually
+from tests.support.waiting import eventually
 
 NOON = "2026-03-01T12:00:00.000Z"
 

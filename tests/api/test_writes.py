@@ -10,7 +10,7 @@ from otel_feedback.model.record import FIELDS_BY_JSON_NAME
 from otel_feedback.model.requests import SERVER_SET_FIELDS
 from tests.api.calls import NOON, Poller, fill, ids, put, refused_field, review
 from tests.support import wire
-from tests.support.server import eventually
+from tests.support.waiting import eventually
 
 
 def create(api, context_mode=None, **fields):

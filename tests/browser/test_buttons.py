@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from otel_feedback import FeedbackRecorder
 from tests.support.firefox import ENTER, ESCAPE
-from tests.support.server import eventually
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 

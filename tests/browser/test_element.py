@@ -11,7 +11,8 @@ from playwright.sync_api import expect
 
 from otel_feedback import FeedbackRecorder
 from tests.browser.test_tokens import CONFIG, NEW, OLD, OTHER, RETIRED
-from tests.support.server import Server, eventually
+from tests.support.server import Server
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 

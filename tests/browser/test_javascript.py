@@ -9,8 +9,8 @@ import pytest
 
 from otel_feedback.model.ids import vote_id
 from tests.sdk.test_recording import sent_id
-from tests.support.server import eventually
 from tests.support.tools import ROOT, node_project
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 

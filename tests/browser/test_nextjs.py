@@ -8,8 +8,8 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
-from tests.support.server import eventually
 from tests.support.tools import ROOT, node_project
+from tests.support.waiting import eventually
 
 APP, TYPES = ROOT / "examples/nextjs", ROOT / "otel_feedback/browser/feedback-buttons.d.ts"
 USE = """

@@ -23,7 +23,8 @@ from otel_feedback.model.ids import vote_id
 from otel_feedback.model.record import Feedback
 from otel_feedback.otlp.encode import encode_logs
 from otel_feedback.tokens import SigningKey
-from tests.support.server import ALL_SCOPES, COMMAND, Server, eventually
+from tests.support.server import ALL_SCOPES, COMMAND, Server
+from tests.support.waiting import eventually
 
 OLD, NEW, OTHER, RETIRED = (f"{name}-secret-".ljust(32, "x") for name in ("old", "new", "other", "retired"))
 CONFIG = {

@@ -9,7 +9,7 @@ from otel_feedback.cli.importing.command import reading_of
 from otel_feedback.cli.importing.files import read_rows
 from otel_feedback.errors import InvalidInput
 from tests.support import wire
-from tests.support.server import eventually
+from tests.support.waiting import eventually
 
 REPORTS = Path(__file__).parents[1] / "data" / "reports"
 

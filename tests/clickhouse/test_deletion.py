@@ -10,8 +10,8 @@ from otel_feedback.store.clickhouse.deletions import unapplied
 from otel_feedback.store.clickhouse.schema import create_statements
 from tests.support import wire
 from tests.support.clickhouse import ONE_SERVER
-from tests.support.server import eventually
 from tests.support.statements import at_write, die, records
+from tests.support.waiting import eventually
 from tests.support.wire import TRACE
 
 

@@ -12,8 +12,8 @@ from otel_feedback.service.write import ingest
 from otel_feedback.store.clickhouse.database import STAMP_SHIFT
 from tests.support import wire
 from tests.support.clickhouse import ONE_SERVER
-from tests.support.server import eventually
 from tests.support.statements import records
+from tests.support.waiting import eventually
 
 DAY_S = 86_400
 

@@ -12,8 +12,8 @@ from otel_feedback.service.privacy import erasure
 from otel_feedback.service.query import export, listing
 from otel_feedback.service.write import ingest
 from tests.support import wire
-from tests.support.server import eventually
 from tests.support.statements import at_write, before_each_write
+from tests.support.waiting import eventually
 
 
 def rate(core, *ids, **fields):

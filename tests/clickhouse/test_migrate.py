@@ -12,8 +12,9 @@ from otel_feedback.store.clickhouse.address import parse_address
 from tests.support import wire
 from tests.support.clickhouse import ONE_SERVER
 from tests.support.otlp_receiver import HttpReceiver
-from tests.support.server import COMMAND, eventually
+from tests.support.server import COMMAND
 from tests.support.statements import records
+from tests.support.waiting import eventually
 from tests.support.wire import TRACE
 
 GONE = "c2" * 16

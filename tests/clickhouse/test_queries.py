@@ -10,8 +10,8 @@ from otel_feedback.service.write import api_writes, ingest
 from otel_feedback.store.clickhouse import reconciler, replaced
 from tests.support import wire
 from tests.support.clickhouse import ONE_SERVER
-from tests.support.server import eventually
 from tests.support.statements import records
+from tests.support.waiting import eventually
 
 TEXTS = [
     *("a\0b", "it's", '"q"', "100%", "%s", "%(p1)s", "back\\slash", "end\\", "\\N", "NULL", "{tenant:String}"),

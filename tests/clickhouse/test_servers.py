@@ -11,7 +11,8 @@ from otel_feedback.store.clickhouse import schema
 from otel_feedback.store.clickhouse.address import parse_address
 from tests.support import wire
 from tests.support.clickhouse import ClickHouse
-from tests.support.server import COMMAND, eventually
+from tests.support.server import COMMAND
+from tests.support.waiting import eventually
 
 
 def stream(rng):

@@ -7,7 +7,7 @@ import pytest
 
 from otel_feedback import errors
 from tests.support import wire
-from tests.support.server import eventually
+from tests.support.waiting import eventually
 
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 

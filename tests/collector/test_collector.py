@@ -14,7 +14,8 @@ from otel_feedback import FeedbackRecorder
 from otel_feedback.otlp.spans import CONTENT_EVENTS
 from tests.support import wire
 from tests.support.collector import CONFIGS, Collector, collector_binary, free_port
-from tests.support.server import EXPORT_METHODS, eventually
+from tests.support.server import EXPORT_METHODS
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.timeout(1800)  # the first test builds the Collector
 

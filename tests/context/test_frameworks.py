@@ -15,7 +15,7 @@ from otel_feedback.otlp.json import json_slices
 from otel_feedback.otlp.request import Refusals
 from otel_feedback.otlp.spans import load_spans
 from tests.context.spans import content_chunk
-from tests.support.server import eventually
+from tests.support.waiting import eventually
 
 DATA = Path(__file__).parent.parent / "data"
 RUNS = json.loads((DATA / "frameworks" / "expected.json").read_text(encoding="utf-8"))

@@ -12,7 +12,8 @@ from collections import deque
 from pathlib import Path
 
 from tests.exporters.standins import Backend, Mastra, PostHog, json_reply
-from tests.support.server import Server, eventually
+from tests.support.server import Server
+from tests.support.waiting import eventually
 from tests.support.wire import LLM_SPAN, agent_run, logs, rating, traces
 
 SENT = {"feedback.source": "user", "feedback.author.id": "user-7", "gen_ai.evaluation.explanation": "Solved it, thanks"}

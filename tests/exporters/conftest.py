@@ -12,7 +12,7 @@ from otel_feedback.service.privacy import deletes
 from otel_feedback.service.write import ingest
 from tests.exporters.standins import Backend, Hook, Langfuse, Mastra, PostHog
 from tests.support import wire
-from tests.support.server import eventually
+from tests.support.waiting import eventually
 
 TENANT = "default"
 WEBHOOK_SECRET = "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8="  # the bytes 0 to 31

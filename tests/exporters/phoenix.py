@@ -6,8 +6,8 @@ import subprocess
 import httpx
 
 from tests.support.collector import free_port
-from tests.support.server import eventually
 from tests.support.tools import python_project
+from tests.support.waiting import eventually
 from tests.support.wire import traces
 
 # Its gRPC port has no setting for loopback, and these tests do not need it.

@@ -13,7 +13,7 @@ from otel_feedback.service.write import api_writes
 from otel_feedback.store.opening import open_store
 from tests.exporters.conftest import COMMENT, REPLACE, TENANT, Rig
 from tests.exporters.phoenix import Phoenix
-from tests.support.server import eventually
+from tests.support.waiting import eventually
 from tests.support.wire import logs, rating, span
 
 pytestmark = pytest.mark.slow

@@ -12,7 +12,7 @@ from collections import Counter, defaultdict
 import pytest
 
 from otel_feedback.model.entry import merge
-from tests.support.server import eventually
+from tests.support.waiting import eventually
 from tests.support.wire import agent_run, deletion, logs, rating, traces
 
 RECORDS = int(os.environ.get("EXPORT_PROOF_RECORDS", 2000))

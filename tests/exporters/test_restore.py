@@ -9,7 +9,8 @@ from otel_feedback.exporters.engine.status import destinations_holding
 from otel_feedback.store.base import RESTORED
 from tests.exporters.conftest import TENANT
 from tests.support.cli import Cli
-from tests.support.server import COMMAND, eventually
+from tests.support.server import COMMAND
+from tests.support.waiting import eventually
 from tests.support.wire import rating
 
 

@@ -4,7 +4,8 @@ import json
 import subprocess
 
 from tests.support.collector import CONFIGS, free_port
-from tests.support.server import ALL_SCOPES, COMMAND, eventually
+from tests.support.server import ALL_SCOPES, COMMAND
+from tests.support.waiting import eventually
 from tests.support.wire import LLM_SPAN, ROOT_SPAN, TRACE, agent_run, logs, rating, span, traces
 
 

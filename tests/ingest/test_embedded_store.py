@@ -9,7 +9,8 @@ import pytest
 from otel_feedback.model.entry import deletion
 from otel_feedback.store.embedded import EmbeddedStore, lookup
 from tests.support import wire
-from tests.support.server import COMMAND, eventually
+from tests.support.server import COMMAND
+from tests.support.waiting import eventually
 
 
 def test_a_second_server_on_the_same_folder_is_refused(server):

@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from otel_feedback.model.limits import MAX_OTLP_BYTES, MAX_REQUEST_BYTES, MIB
 from tests.support import wire
-from tests.support.server import eventually
+from tests.support.waiting import eventually
 from tests.support.wire import ROOT_SPAN, TRACE
 
 JSON = "application/json"

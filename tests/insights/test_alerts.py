@@ -25,7 +25,7 @@ from tests.insights import streams
 from tests.insights.support import post, store
 from tests.support.cli import Cli
 from tests.support.otlp_receiver import HttpReceiver
-from tests.support.server import eventually
+from tests.support.waiting import eventually
 
 SECRET = "whsec_" + base64.b64encode(bytes(range(32))).decode()
 HOUR_S = 3600

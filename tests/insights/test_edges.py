@@ -11,8 +11,8 @@ from otel_feedback import FeedbackClient
 from tests.insights.support import post
 from tests.insights.traffic import cast
 from tests.support.cli import Cli
-from tests.support.server import eventually
 from tests.support.tools import ROOT
+from tests.support.waiting import eventually
 
 
 @pytest.fixture

@@ -24,8 +24,9 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from tests.operations.load import Load
 from tests.operations.process import memory_mib
 from tests.support import wire
-from tests.support.server import Server, eventually
+from tests.support.server import Server
 from tests.support.tools import missing
+from tests.support.waiting import eventually
 
 _KILLS_A_CHECK = 20
 _MOST_GROWTH_MIB, _MOST_MIB = 64, 476  # which is 500 MB

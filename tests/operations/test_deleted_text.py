@@ -11,7 +11,7 @@ from otel_feedback.service.write import ingest
 from otel_feedback.store.embedded import EmbeddedStore
 from tests.operations.bytes_on_disk import found_in
 from tests.support import wire
-from tests.support.server import eventually
+from tests.support.waiting import eventually
 
 SECRET = rb"secret-\d{5}"
 

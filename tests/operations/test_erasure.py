@@ -10,7 +10,8 @@ from otel_feedback.service.write import ingest
 from tests.operations.bytes_on_disk import found_in
 from tests.support import wire
 from tests.support.otlp_receiver import HttpReceiver
-from tests.support.server import COMMAND, eventually
+from tests.support.server import COMMAND
+from tests.support.waiting import eventually
 
 ADA, RATED, UNRATED, OTHERS = "ada@example.com", "a1" * 16, "a2" * 16, "a3" * 16
 

@@ -19,7 +19,8 @@ from otel_feedback.model.limits import MIB
 from otel_feedback.otlp.request import frame
 from tests.operations.process import memory_mib
 from tests.support import wire
-from tests.support.server import EXPORT_METHODS, eventually
+from tests.support.server import EXPORT_METHODS
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 

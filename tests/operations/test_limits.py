@@ -19,7 +19,8 @@ from otel_feedback.server import connections
 from otel_feedback.server.http import HttpServer, listen
 from tests.operations.process import memory_mib
 from tests.support import wire
-from tests.support.server import ALL_SCOPES, EXPORT_METHODS, Server, eventually
+from tests.support.server import ALL_SCOPES, EXPORT_METHODS, Server
+from tests.support.waiting import eventually
 
 CAP_MIB = 1536
 

@@ -4,8 +4,9 @@ from otel_feedback.server.metrics import METRICS
 from otel_feedback.service.activity import Activity
 from tests.support import wire
 from tests.support.otlp_receiver import HttpReceiver
-from tests.support.server import ALL_SCOPES, eventually
+from tests.support.server import ALL_SCOPES
 from tests.support.tools import ROOT
+from tests.support.waiting import eventually
 
 
 def scrape(api):

@@ -14,7 +14,7 @@ from otel_feedback.service.query import listing
 from otel_feedback.service.write import bulk, ingest
 from otel_feedback.store.embedded import EmbeddedStore, lookup
 from tests.support import wire
-from tests.support.server import eventually
+from tests.support.waiting import eventually
 
 DAY = 86_400 * 10**9
 TRACES = [f"{n:032x}" for n in range(1, 7)]

@@ -21,7 +21,7 @@ from otel_feedback.service.write import ingest, linking
 from otel_feedback.store.summaries import POINTERS, SUMMARIES
 from tests.operations.test_retention import DAY, later, send, send_spans
 from tests.support import wire
-from tests.support.server import eventually
+from tests.support.waiting import eventually
 
 TRACES = [f"{n:032x}" for n in range(1, 41)]
 FRAMEWORKS = Path(__file__).parents[1] / "data" / "frameworks"

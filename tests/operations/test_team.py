@@ -11,8 +11,9 @@ import yaml
 
 from otel_feedback import FeedbackRecorder
 from otel_feedback.v1 import feedback_pb2 as pb
-from tests.support.server import ALL_SCOPES, EXPORT_METHODS, eventually
+from tests.support.server import ALL_SCOPES, EXPORT_METHODS
 from tests.support.tools import require
+from tests.support.waiting import eventually
 
 
 def keys(*secrets, **more):

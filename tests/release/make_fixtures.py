@@ -13,7 +13,8 @@ from pathlib import Path
 from tests.release import scenario
 from tests.support.clickhouse import ONE_SERVER, ClickHouse
 from tests.support.otlp_receiver import HttpReceiver
-from tests.support.server import Server, eventually
+from tests.support.server import Server
+from tests.support.waiting import eventually
 
 
 def fill(server, receiver):

@@ -16,7 +16,7 @@ from tests.release import scenario
 from tests.support import wire
 from tests.support.clickhouse import ONE_SERVER
 from tests.support.otlp_receiver import HttpReceiver
-from tests.support.server import eventually
+from tests.support.waiting import eventually
 
 SHOWN = json.loads((scenario.DATA / "shown.json").read_text())
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.support.server import eventually
+from tests.support.waiting import eventually
 
 APP = """
 import multiprocessing, os, signal, sys, threading, time

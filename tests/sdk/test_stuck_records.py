@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
-from tests.support.server import eventually
+from tests.support.waiting import eventually
 
 POISON = "always-fails"
 

@@ -8,8 +8,8 @@ from functools import cache
 
 import pytest
 
-from tests.support.server import eventually
 from tests.support.tools import ROOT, installing, require
+from tests.support.waiting import eventually
 
 CONFIGS = ROOT / "collector-config"
 BUILDER = "go.opentelemetry.io/collector/cmd/builder@v0.165.0"

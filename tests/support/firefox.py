@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from tests.support.server import eventually
 from tests.support.tools import require
+from tests.support.waiting import eventually
 
 ENTER, ESCAPE = "\ue007", "\ue00c"
 # No name resolves, so neither a page nor Firefox's own services reach past the test's servers.

@@ -4,12 +4,13 @@ import re
 import signal
 import subprocess
 import sys
-import time
 from urllib.parse import quote
 
 import grpc
 import httpx
 import yaml
+
+from tests.support.waiting import eventually
 
 COMMAND = [sys.executable, "-m", "otel_feedback"]
 ALL_SCOPES = ["write", "read", "review", "delete"]
@@ -17,15 +18,6 @@ EXPORT_METHODS = {
     "logs": "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
     "traces": "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
 }
-
-
-def eventually(check, timeout_s=30):
-    """The first truthy result of `check`."""
-    deadline = time.monotonic() + timeout_s
-    while not (result := check()):
-        assert time.monotonic() < deadline, f"still {result!r} after {timeout_s} s"
-        time.sleep(0.02)
-    return result
 
 
 class Server:

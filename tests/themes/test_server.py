@@ -16,7 +16,7 @@ from otel_feedback.service.themes.config import ThemesConfig
 from otel_feedback.service.themes.embedding import Model
 from tests.insights.support import post
 from tests.support.cli import Cli
-from tests.support.server import eventually
+from tests.support.waiting import eventually
 from tests.themes.comments import SUBJECTS
 from tests.themes.support import default_model, votes
 

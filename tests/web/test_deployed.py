@@ -7,8 +7,8 @@ import httpx
 import pytest
 
 from tests.support.firefox import ENTER, firefox  # noqa: F401
-from tests.support.server import eventually
 from tests.support.tools import require
+from tests.support.waiting import eventually
 from tests.web.answers import send_answer
 
 pytestmark = pytest.mark.slow

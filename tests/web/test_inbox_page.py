@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import wire
-from tests.support.server import eventually
+from tests.support.waiting import eventually
 from tests.web.answers import create_many, send_answer, send_tool_call, trace_id
 
 CORRECTION = "What the answer should have been"

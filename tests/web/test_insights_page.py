@@ -9,7 +9,7 @@ from itertools import chain
 from playwright.sync_api import expect
 
 from tests.support import wire
-from tests.support.server import eventually
+from tests.support.waiting import eventually
 from tests.themes.comments import SUBJECTS
 from tests.web.answers import create_many, trace_id
 from tests.web.test_dashboard_page import card, figure

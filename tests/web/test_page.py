@@ -9,7 +9,8 @@ import httpx
 from playwright.sync_api import expect
 
 from tests.support import wire
-from tests.support.server import COMMAND, eventually
+from tests.support.server import COMMAND
+from tests.support.waiting import eventually
 from tests.web.answers import create_many, send_answer, send_tool_call, trace_id
 
 MARKUP = '<img src=x onerror="document.title=1"> & <b>bold</b>'
