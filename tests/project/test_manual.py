@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from otel_feedback.model import limits
 from tests.support.docs import code_blocks
 from tests.support.server import COMMAND
 from tests.support.tools import ROOT
@@ -16,7 +17,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
@@ -35,3 +36,38 @@ def test_the_example_configuration_is_valid(tmp_path):
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "posthog" in done.stdout
+
+
+def test_the_page_of_limits_has_the_codes_values():
+    rows = dict(re.findall(r"^\| (.*) \| (.*) \|$", (ROOT / "docs/limits.md").read_text(), re.M))
+    stated = {
+        "An OTLP request": f"{limits.MAX_OTLP_BYTES // limits.MIB} MiB",
+        "An API request": f"{limits.MAX_REQUEST_BYTES // limits.MIB} MiB",
+        "Log records or spans": limits.MAX_REQUEST_ITEMS,
+        "A span or log record": f"{limits.MAX_ITEM_BYTES // limits.MIB} MiB",
+        "Attributes": limits.MAX_ITEM_VALUES,
+        "Resources and scopes": f"{limits.MAX_REPEATED_BYTES // limits.MIB} MiB",
+        "Objects and arrays": limits.MAX_REQUEST_CONTAINERS,
+        "Records in a batch": limits.MAX_BATCH,
+        "A record": f"{limits.MAX_RECORD_BYTES // limits.MIB} MiB",
+        "An id or a type": limits.MAX_ID_CHARS,
+        "Items in a list": limits.MAX_TAGS,
+        "Metadata keys": limits.MAX_METADATA_KEYS,
+        "Nesting": limits.MAX_NESTING,
+        "Records in a page": limits.MAX_PER_PAGE,
+        "Values in a filter that matches any": limits.MAX_FILTER_VALUES,
+        "Values in a filter that requires all": limits.MAX_FILTER_DEMANDS,
+        "Dimensions": limits.MAX_GROUP_BY,
+        "Groups": limits.MAX_GROUPS,
+        "All the group labels": limits.MAX_LABEL_CHARS,
+        "Points": limits.MAX_POINTS,
+        "Percentiles": limits.MAX_PERCENTILES,
+        "A query's time": limits.MAX_QUERY_S,
+        "An HTTP request's line": f"{limits.MAX_HEAD_BYTES // 1024} KiB",
+        "Time for HTTP headers": limits.MAX_STALL_S,
+        "Connections": limits.MAX_CONNECTIONS,
+        "Exports": limits.MAX_DOWNLOADS,
+    }
+    for start, value in stated.items():
+        [cell] = [cell for what, cell in rows.items() if what.startswith(start)]
+        assert re.match(rf"{value}\b", cell.replace(",", "")), start
