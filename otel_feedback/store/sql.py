@@ -5,7 +5,9 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from operator import attrgetter
-from typing import Any, NamedTuple, assert_never
+from typing import Any, assert_never
+
+import msgspec
 
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model import bands, filters
@@ -14,6 +16,7 @@ from otel_feedback.model.limits import MAX_LABEL_CHARS, MAX_POINTS
 from otel_feedback.model.record import NUMBER_FIELDS, as_text
 from otel_feedback.model.times import iso_ms
 from otel_feedback.store.base import Change, Dimension, Table
+from otel_feedback.store.scan import DAY_MS, Scan, during_sql
 
 DEEP_ROWS = 5000
 _STRETCHES = 256
@@ -24,7 +27,7 @@ _NUMERIC_LABELS: dict[str, Callable[[Any], str | None]] = {
 }
 
 
-class Grouped(NamedTuple):
+class Grouped(msgspec.Struct, gc=False):
     labels: tuple[str | None, ...]
     bucket_ms: int  # the start of its time bucket; 0 without one
     figures: tuple[Any, ...]
@@ -39,8 +42,24 @@ def count_of(*tests: str) -> str:
     return f"count(CASE WHEN {' AND '.join(tests)} THEN 1 END)"
 
 
+def scan(
+    table: Table,
+    conditions: Filter,
+    keys: Sequence[str],
+    figures: Sequence[str],
+    *extra: str,
+    most: int,
+    join: str = "",
+) -> Scan:
+    """For `Table.groups`."""
+    ends = [own.inclusive() for own in conditions if isinstance(own, filters.During)]
+    first_ms, last_ms = max([-math.inf, *(own[0] for own in ends)]), min([math.inf, *(own[1] for own in ends)])
+    others = tuple(own for own in conditions if not isinstance(own, filters.During))
+    return Scan(f"{table.source} {join}", where(table, others, *extra), first_ms, last_ms, keys, figures, most)
+
+
 def aggregate(table: Table, conditions: Filter, figures: Sequence[str], *extra: str) -> tuple[Any, ...]:
-    [row] = table.rows(f"SELECT {', '.join(figures)} FROM {table.source} WHERE {where(table, conditions, *extra)}")
+    [row] = table.groups(scan(table, conditions, (), figures, *extra, most=1))
     return row
 
 
@@ -90,7 +109,7 @@ def grouped(
     *extra: str,
     dimensions: Sequence[Dimension] = (),
     bucket_ms: int | None = None,
-    having: str = "true",
+    skip_empty: bool = False,
     limit: int,
 ) -> list[Grouped]:
     """One row for each combination of dimensions and time bucket, in no order. More than `limit` is an error."""
@@ -102,23 +121,17 @@ def grouped(
         if join not in joins:
             joins.append(join)
     bucket = [table.dialect.divide.format("ts", bucket_ms)] if bucket_ms else []
-    witness = witness_of(table, dimensions)
-    selected = [*keys, witness, *(bucket or ["0"]), *figures]
-    rows = table.rows(
-        f"SELECT {', '.join(selected)} FROM {table.source} {' '.join(joins)} "
-        f"WHERE {where(table, conditions, *extra)} "
-        f"GROUP BY {', '.join(keys + bucket)} HAVING {having} LIMIT {limit + 1}"
-    )
+    query = scan(table, conditions, keys + bucket, figures, *extra, most=limit, join=" ".join(joins))
+    is_within_days = DAY_MS % bucket_ms == 0 if bucket_ms else False
+    rows = table.groups(query._replace(skip_empty=skip_empty, is_within_days=is_within_days))
     if len(rows) > limit:
         raise InvalidInput(f"the answer has more than {limit} groups or points; narrow the query", "filters")
-    width, step = len(keys), bucket_ms or 0
-    witnesses = [row[width] for row in rows]
-    columns = [
-        labels_of(table, dimension, [row[at] for row in rows], witnesses) for at, dimension in enumerate(dimensions)
-    ]
+    columns = [labels_of(table, dimension, [row[at] for row in rows]) for at, dimension in enumerate(dimensions)]
     check_label_size(sum(sum(map(len, filter(None, column))) for column in columns))
     labels = zip(*columns, strict=True) if columns else [()] * len(rows)
-    return [Grouped(texts, row[width + 1] * step, row[width + 2 :]) for texts, row in zip(labels, rows, strict=True)]
+    starts_ms = [row[len(keys)] * bucket_ms for row in rows] if bucket_ms else [0] * len(rows)
+    width = len(query.keys)
+    return list(map(Grouped, labels, starts_ms, [row[width:] for row in rows]))
 
 
 def check_label_size(chars: int) -> None:
@@ -137,16 +150,10 @@ def group_key(table: Table, dimension: Dimension, alias: str) -> tuple[str, str]
     return table.group_key(dimension, alias)
 
 
-def witness_of(table: Table, dimensions: Sequence[Dimension]) -> str:
-    return table.witness([dimension for dimension in dimensions if dimension.field not in _NUMERIC_LABELS])
-
-
-def labels_of(table: Table, dimension: Dimension, keys: Sequence[Any], witnesses: Sequence[Any]) -> list[str | None]:
+def labels_of(table: Table, dimension: Dimension, keys: Sequence[Any]) -> list[str | None]:
     if label := _NUMERIC_LABELS.get(dimension.field):
         return [None if key is None else label(key) for key in keys]
-    distinct = dict(zip(keys, witnesses, strict=True))
-    texts = dict(zip(distinct, table.labels(dimension, [*distinct], [*distinct.values()]), strict=True))
-    return [texts[key] for key in keys]
+    return table.labels(dimension, keys)
 
 
 def _select(table: Table, condition: str, order: str, offset: int, limit: int) -> Sequence[Change]:
@@ -159,10 +166,10 @@ def condition_sql(table: Table, condition: Condition) -> str:
         case filters.Equals(field, texts):
             return table.equals(field, texts) if texts else "false"
         case filters.During():
-            return _between("ts", *condition.inclusive(), "{:d}")
+            return during_sql(*condition.inclusive())
         case filters.NumberBetween(low, high, field):
             column = "number" if field == "value" else table.number(field)
-            return _between(column, low, high, "{:.17e}")  # with an exponent, it is read as a double
+            return _between(column, low, high)
         case filters.Contains(field, text):
             return table.contains(field, text)
         case filters.HasMetadata(key, text):
@@ -188,6 +195,7 @@ def _below(table: Table, field: str, middles: Mapping[str, float | Mapping[str, 
     )
 
 
-def _between(column: str, low: float, high: float, literal: str) -> str:
-    bounds = [f"{column} {sign} {literal.format(v)}" for sign, v in ((">=", low), ("<=", high)) if math.isfinite(v)]
+def _between(column: str, low: float, high: float) -> str:
+    """With an exponent, a number is read as a double."""
+    bounds = [f"{column} {sign} {end:.17e}" for sign, end in ((">=", low), ("<=", high)) if math.isfinite(end)]
     return " AND ".join(bounds) or f"{column} IS NOT NULL"

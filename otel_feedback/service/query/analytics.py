@@ -97,7 +97,7 @@ def percentiles(core: Core, tenant: str, request: requests.PercentilesRequest) -
         step = _INTERVAL_MS[request.interval]
         return sql.grouped(table, conditions, figures, NUMERIC, bucket_ms=step, limit=MAX_POINTS)
 
-    rows = sorted(core.store.query(tenant, work))
+    rows = sorted(core.store.query(tenant, work), key=attrgetter("bucket_ms"))
     if len(rows) * len(request.percentiles) > MAX_POINTS:
         raise InvalidInput(f"the answer has more than {MAX_POINTS} points; narrow the query", "filters")
     buckets = [(_bucket_start(row.bucket_ms), row.figures[0], row.figures[1]) for row in rows]
@@ -119,7 +119,7 @@ def _grouped(table: Table, measure: Measure, bucket_ms: int | None, limit: int) 
         measure.taking_part,
         dimensions=measure.dimensions,
         bucket_ms=bucket_ms,
-        having=measure.not_empty,
+        skip_empty=True,
         limit=limit,
     )
     if measure.dimensions:

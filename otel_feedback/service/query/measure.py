@@ -69,7 +69,6 @@ class Measure:
         self.figures = ["count(*)" if by_label else "count(number)", *_FIGURES.get(aggregation, [table.dialect.last])]
         # Aggregates pass over the nulls of text feedback, which is quicker than filtering them out.
         self.taking_part = sql.condition_sql(table, Not(Equals(LABEL, (None,)))) if by_label else "true"
-        self.not_empty = f"{self.figures[0]} > 0"
         self._scale = scale_of(core, table, request.feedback_type) if aggregation == "avg" else None
 
     def total(self, table: Table, conditions: Filter) -> Aggregate:

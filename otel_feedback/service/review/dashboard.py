@@ -170,10 +170,7 @@ def _buckets(table: Table, selection: Selection, edges: Sequence[int], metric: _
     start = edges[0]
     step_ms = math.gcd(*(edge - start for edge in edges[:-1])) or edges[-1] - start
     step = table.dialect.divide.format(f"(ts - ({start}))", step_ms)
-    rows = table.rows(
-        f"SELECT {step}, {', '.join(metric.sums())} FROM {table.source} "
-        f"WHERE {sql.where(table, selection.during(edges))} GROUP BY {step} LIMIT {MAX_POINTS + 1}"
-    )
+    rows = table.groups(sql.scan(table, selection.during(edges), [step], metric.sums(), most=MAX_POINTS))
     if len(rows) > MAX_POINTS:
         raise InvalidInput("the period is too long; choose a shorter one", "edges")
     buckets: list[list[Sequence[Any]]] = [[] for _ in pairwise(edges)]
@@ -194,13 +191,11 @@ def _is_two_way(core: Core, table: Table, selection: Selection, scale: Scale | N
 
 def _number_bars(table: Table, conditions: Filter, scale: Scale, is_negative: str) -> list[Bar]:
     def bars(key: str) -> list[Bar]:
-        rows = table.rows(
-            f"SELECT min(number), max(number), count(*), {sql.count_of(is_negative)} FROM {table.source} "
-            f"WHERE {sql.where(table, conditions, NUMERIC)} GROUP BY {key} LIMIT {_EXACT_VALUES + 1}"
-        )
+        figures = ["min(number)", "max(number)", "count(*)", sql.count_of(is_negative)]
+        rows = table.groups(sql.scan(table, conditions, [key], figures, NUMERIC, most=_EXACT_VALUES))
         return [
             Bar(count, least, most, tone=tone(negative == count, most == middle(scale)))
-            for least, most, count, negative in sorted(rows)
+            for _, least, most, count, negative in sorted(rows)
         ]
 
     exact, (low, high) = bars("number"), scale
@@ -221,8 +216,8 @@ def _largest(
     """The groups whose first figure is highest. Only these are given their labels, which is the costly part."""
     key, join = sql.group_key(table, dimension, "d0")
     rows = table.rows(
-        f"SELECT {key}, {sql.witness_of(table, [dimension])}, {', '.join(figures)} FROM {table.source} {join} "
+        f"SELECT {key}, {', '.join(figures)} FROM {table.source} {join} "
         f"WHERE {sql.where(table, conditions)} GROUP BY {key} ORDER BY {figures[0]} DESC, {key} LIMIT {limit}"
     )
-    labels = sql.labels_of(table, dimension, [row[0] for row in rows], [row[1] for row in rows])
-    return [(label, row[2:]) for label, row in zip(labels, rows, strict=True)]
+    labels = sql.labels_of(table, dimension, [row[0] for row in rows])
+    return [(label, row[1:]) for label, row in zip(labels, rows, strict=True)]

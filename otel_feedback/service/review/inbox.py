@@ -106,11 +106,11 @@ def _repeated_messages(table: Table, conditions: Filter) -> int:
     )
     untraced = sql.where(table, (*conditions, Equals("trace_id", (None,)), Not(Equals("message_id", (None,)))))
     rows = table.rows(
-        f"SELECT {message}, {table.witness([by_id])}, count(DISTINCT {conversation}) AS conversations "
+        f"SELECT {message}, count(DISTINCT {conversation}) AS conversations "
         f"FROM {table.source} WHERE {untraced} GROUP BY {message} HAVING conversations > 1"
     )
-    ids = table.labels(by_id, [row[0] for row in rows], [row[1] for row in rows]) if rows else []
-    return sum(row[2] - 1 for row, message_id in zip(rows, ids, strict=True) if may_repeat(message_id or ""))
+    ids = table.labels(by_id, [row[0] for row in rows])
+    return sum(row[1] - 1 for row, message_id in zip(rows, ids, strict=True) if may_repeat(message_id or ""))
 
 
 def _scan(

@@ -10,6 +10,7 @@ from otel_feedback.store.base import Change, Dialect, Dimension
 from otel_feedback.store.clickhouse import ranges, replaced
 from otel_feedback.store.clickhouse.database import STAMP_SHIFT, Refused
 from otel_feedback.store.clickhouse.reader import MINE, ClickHouseReader
+from otel_feedback.store.scan import Rows, Scan
 
 _LIMITS = {"max_execution_time": MAX_QUERY_S, "max_result_bytes": 256 * MIB}
 _PAST_LIMITS = ("TIMEOUT_EXCEEDED", "TOO_SLOW", "TOO_MANY_ROWS_OR_BYTES")
@@ -63,10 +64,7 @@ class ClickHouseTable:
             return alias, f"LEFT ARRAY JOIN {dimension.field} AS {alias}"
         return dimension.field if dimension.key is None else self._metadata(dimension.key), ""
 
-    def witness(self, dimensions: Sequence[Dimension]) -> str:
-        return "NULL"
-
-    def labels(self, dimension: Dimension, keys: Sequence[Any], witnesses: Sequence[Any]) -> list[str | None]:
+    def labels(self, dimension: Dimension, keys: Sequence[Any]) -> list[str | None]:
         return list(keys)
 
     def keys(self, field: str, texts: Sequence[str]) -> Sequence[Any]:
@@ -79,6 +77,9 @@ class ClickHouseTable:
             found = self._own_bounds.of_type.get(feedback_type)
             self._ranges[feedback_type] = found and (found.low[0], found.high[0])
         return self._ranges[feedback_type]
+
+    def groups(self, scan: Scan) -> Rows:
+        return self.rows(scan.sql())
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self._run(sql, self.reader.db.rows)

@@ -1,7 +1,7 @@
 """Text as integers, so that the index holds no user's words and groups by small numbers."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,6 @@ LARGE = 1 << 62
 """Set in every code that is not small."""
 
 _SMALL_CODES = 1023
-_REMEMBERED_CHARS = 128
 
 
 class CodeBook:
@@ -25,7 +24,6 @@ class CodeBook:
     def __init__(self, secret: bytes, stored: Iterable[tuple[str, int, int]]) -> None:
         self.hasher = KeyHasher(secret, "index")
         self._small: defaultdict[str, dict[int, int]] = defaultdict(dict)  # by hash
-        self._texts: defaultdict[str, dict[int, str]] = defaultdict(dict)  # of small codes; only ever in memory
         self.unsaved: list[tuple[str, int, int]] = []
         for column, digest, code in stored:
             self._small[column][digest] = code
@@ -48,7 +46,7 @@ class CodeBook:
 
     def assign(self, column: str, texts: Sequence[str | None]) -> Iterable[int]:
         """The code of each text, giving out small codes while they last."""
-        if self.count(column) == _SMALL_CODES and all(texts):  # mostly ids: quicker to hash than to compare
+        if self.has_many(column) and all(texts):  # mostly ids: quicker to hash than to compare
             return self._assign_each(column, texts)
         distinct = set(texts) - {None}
         code_of = dict(zip(distinct, self._assign_each(column, distinct), strict=True)) | {None: UNSET}
@@ -58,23 +56,15 @@ class CodeBook:
         """How many small codes it has given out."""
         return len(self._small[column])
 
-    def knows_all(self, column: str) -> bool:
-        return len(self._texts[column]) == self.count(column) < _SMALL_CODES
-
-    def texts(self, column: str, codes: Sequence[int]) -> list[str | None]:
-        return list(map(self._texts[column].get, codes))
-
-    def remember(self, column: str, texts: Mapping[int, str | None]) -> None:
-        for code, text in texts.items():
-            if code < LARGE and text is not None and len(text) <= _REMEMBERED_CHARS:
-                self._texts[column][code] = text
+    def has_many(self, column: str) -> bool:
+        """Whether its small codes have run out."""
+        return len(self._small.get(column, ())) == _SMALL_CODES
 
     def _assign_each(self, column: str, texts: Collection[Any]) -> Iterable[int]:
         digests, small = self.hashes(texts), self._small[column]
         if len(small) < _SMALL_CODES:
-            for text, digest in zip(texts, digests, strict=True):
+            for digest in digests:
                 if digest not in small and (code := len(small) + 1) <= _SMALL_CODES:
                     small[digest] = code
                     self.unsaved.append((column, digest, code))
-                    self.remember(column, {code: text})
         return map(small.get, digests, digests)

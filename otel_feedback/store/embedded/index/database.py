@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 import numpy as np
@@ -12,8 +12,11 @@ from otel_feedback.model.record import NUMBER_FIELDS, TEXT_FIELDS
 from otel_feedback.store.embedded.index.buffer import Buffer, Columns
 from otel_feedback.store.embedded.index.codes import LARGE, UNSET, CodeBook
 from otel_feedback.store.embedded.index.collections import COLLECTIONS
+from otel_feedback.store.embedded.index.days import DailyFigures
+from otel_feedback.store.embedded.index.labels import Labels
 from otel_feedback.store.embedded.index.recent import RecentChanges
 from otel_feedback.store.embedded.reader import SqliteReader
+from otel_feedback.store.scan import DAY_MS
 
 _STEP_ROWS = 4096  # read from the file
 _BOOKS = (*TEXT_FIELDS, *COLLECTIONS)
@@ -55,7 +58,7 @@ class Index:
     def __init__(self, path: Path, secret: bytes) -> None:
         self.mid_step = False
         self._memory_limit = ""
-        self._ranges: dict[int, dict[int, tuple[float, float]]] = {}
+        self.daily, self.labels = DailyFigures(), Labels()
         self.db = duckdb.connect(path, config=_SETTINGS)
         try:
             self._load(secret)
@@ -93,16 +96,6 @@ class Index:
             raise StaleIndex  # deletions that it has not seen are gone from the feed
         return lag
 
-    def number_range(self, tenant: int, type_code: int) -> tuple[float, float] | None:
-        """Every mean needs it for its interval, so it is kept up to date rather than scanned for."""
-        if tenant not in self._ranges:
-            rows = self.db.execute(
-                "SELECT feedback_type, min(number), max(number) FROM feedback "
-                f"WHERE tenant = {tenant} AND number IS NOT NULL GROUP BY feedback_type"
-            ).fetchall()
-            self._ranges[tenant] = {code: (low, high) for code, low, high in rows}
-        return self._ranges[tenant].get(type_code)
-
     def step(self, reader: SqliteReader, recent: RecentChanges) -> None:
         """Take in the next changes. Queries see them after `save`."""
         tenant = self.tenant_code(reader.tenant)
@@ -137,18 +130,20 @@ class Index:
         self._save_codes()
         self._save_positions(tenants)
         self.db.commit()
-        if feedback:
-            self._widen_ranges(tenants, feedback)
+        for code in filter(self.daily.follows, tenants if feedback else ()):
+            self._outdate(code, feedback["ts"][feedback["tenant"] == code])
         self._buffer, self.mid_step = Buffer(self.book), False
 
     def _remove(self, tenant: int, slots: list[int]) -> None:
         if slots:
-            self._ranges.pop(tenant, None)
-            self.db.register("buffered", {"slot": np.array(slots, np.int64)})
-            self.db.execute(
-                f"DELETE FROM feedback WHERE tenant = {tenant} AND ref IN (SELECT slot FROM buffered);"
-                f"DELETE FROM members WHERE collection IN (SELECT slot + {LARGE} FROM buffered)"
-            )
+            self.labels.forget(tenant, stale := np.array(slots, np.int64))
+            self.db.register("buffered", {"slot": stale})
+            rows = f"FROM feedback WHERE tenant = {tenant} AND ref IN (SELECT slot FROM buffered)"
+            if self.daily.follows(tenant):
+                self._outdate(tenant, self.db.execute(f"DELETE {rows} RETURNING ts").fetchnumpy()["ts"])
+            else:
+                self.db.execute(f"DELETE {rows}")
+            self.db.execute(f"DELETE FROM members WHERE collection IN (SELECT slot + {LARGE} FROM buffered)")
             self.db.unregister("buffered")
 
     def _save_codes(self) -> None:
@@ -165,15 +160,8 @@ class Index:
             if not updated:
                 self.db.execute(f"INSERT INTO positions VALUES ({tenant}, {seq}, {last_slot}, {purged})")
 
-    def _widen_ranges(self, tenants: Iterable[int], feedback: Columns) -> None:
-        for tenant in self._ranges.keys() & tenants:
-            ranges, own = self._ranges[tenant], (feedback["tenant"] == tenant) & ~np.isnan(feedback["number"])
-            types, numbers = feedback["feedback_type"][own], feedback["number"][own]
-            codes, starts = np.unique(types, return_index=True)  # they are sorted by type
-            lows, highs = (extreme.reduceat(numbers, starts).tolist() for extreme in (np.minimum, np.maximum))
-            for code, low, high in zip(codes.tolist(), lows, highs, strict=True):
-                old = ranges.get(code, (low, high))
-                ranges[code] = min(old[0], low), max(old[1], high)
+    def _outdate(self, tenant: int, times_ms: Any) -> None:
+        self.daily.forget(tenant, set(np.unique(times_ms // DAY_MS).tolist()))
 
     def _insert(self, table: str, columns: Columns) -> None:
         if columns:

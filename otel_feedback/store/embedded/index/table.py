@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 import duckdb
 import msgspec
 import numpy as np
+from xxhash import xxh3_128_hexdigest
 
 from otel_feedback.errors import InvalidInput
-from otel_feedback.model.filters import text_of
+from otel_feedback.model.filters import Equals, text_of
 from otel_feedback.model.limits import MAX_QUERY_S
 from otel_feedback.model.record import LIST_FIELDS, Feedback, as_text
 from otel_feedback.store.base import Dialect, Dimension
@@ -16,14 +17,15 @@ from otel_feedback.store.embedded.index.codes import UNSET
 from otel_feedback.store.embedded.index.collections import COLLECTIONS, LIST_KEY
 from otel_feedback.store.embedded.index.database import Index
 from otel_feedback.store.embedded.reader import Row, SqliteReader
-from otel_feedback.store.sql import check_label_size
+from otel_feedback.store.scan import Rows, Scan
+from otel_feedback.store.sql import aggregate, check_label_size
 
 T = TypeVar("T")
 _MOST_LITERALS = 200
 
 
 class IndexTable:
-    """The index holds no text, so a label that is not in memory is read from one of its group's records."""
+    """The index holds no text, so a label that is not in memory is read from a record that has it."""
 
     dialect = Dialect(
         divide="{0} // {1}",
@@ -38,13 +40,10 @@ class IndexTable:
         self.scope = f"tenant = {self._tenant}"
         self._db, self._book = index.db, index.book
         self._searches: dict[tuple[str, bool], str] = {}
-        self._lists: list[str] = []
+        self._lists: set[str] = set()
 
     def equals(self, field: str, texts: Collection[str | None]) -> str:
-        codes, column = [self._book.find(field, text) for text in texts], self._column(field)
-        if len(codes) > _MOST_LITERALS:
-            return f"{column} IN {self._list(codes)}"
-        return f"{column} = {codes[0]}" if len(codes) == 1 else f"{column} IN ({','.join(map(str, codes))})"
+        return self._among(self._column(field), [self._book.find(field, text) for text in texts])
 
     def number(self, field: str) -> str:
         return field if field in self._index.columns else "NULL::DOUBLE"
@@ -69,32 +68,23 @@ class IndexTable:
         members = f"(SELECT collection, code FROM {self._members(dimension)})"
         return f"{alias}.code", f"LEFT JOIN {members} AS {alias} ON {alias}.collection = {column}"
 
-    def witness(self, dimensions: Sequence[Dimension]) -> str:
-        known = all(field not in COLLECTIONS and self._book.knows_all(field) for field, _ in dimensions)
-        return "NULL" if known else "any_value(ref)"
-
-    def labels(self, dimension: Dimension, keys: Sequence[Any], witnesses: Sequence[Any]) -> list[str | None]:
-        if None in witnesses[:1]:
-            return self._book.texts(dimension.field, keys)
-        keys_of_slot: dict[int, list[Any]] = {}
-        for key, slot in zip(keys, witnesses, strict=True):
-            keys_of_slot.setdefault(slot, []).append(key)
-        texts, chars = {}, 0
-        for row in self.reader.by_slots(list(keys_of_slot)):
-            record = row.entry.record() if dimension.field == "link_status" else row.entry.filled()
-            for key in keys_of_slot[row.slot]:
-                text = texts[key] = self._label(dimension, key, record)
-                chars += len(text or "")
-            check_label_size(chars)
-        if dimension.field not in COLLECTIONS:
-            self._book.remember(dimension.field, texts)
-        return [texts[key] for key in keys]
+    def labels(self, dimension: Dimension, keys: Sequence[Any]) -> list[str | None]:
+        texts = self._index.labels.known(self._tenant, dimension)
+        if missing := set(keys).difference(texts, (UNSET, None)):
+            texts = {**texts, **self._read_labels(dimension, sorted(missing))}
+        return list(map(texts.get, keys))
 
     def keys(self, field: str, texts: Sequence[str]) -> Sequence[Any]:
         return self._book.find_all(field, texts)
 
     def number_range(self, feedback_type: str) -> tuple[float, float] | None:
-        return self._index.number_range(self._tenant, self._book.find("feedback_type", feedback_type))
+        low, high = aggregate(self, (Equals("feedback_type", (feedback_type,)),), ["min(number)", "max(number)"])
+        return None if low is None else (low, high)
+
+    def groups(self, scan: Scan) -> Rows:
+        if any(map(self._book.has_many, scan.keys)):  # each day would have about as many groups as records
+            return self.rows(scan.sql())
+        return self._index.daily.answer(self._tenant, scan, self.rows)
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
         return self._run(sql, duckdb.DuckDBPyConnection.fetchall)
@@ -122,16 +112,40 @@ class IndexTable:
         for name in self._lists:
             self._db.unregister(name)
 
+    def _among(self, column: str, codes: Sequence[int]) -> str:
+        if len(codes) > _MOST_LITERALS:
+            return f"{column} IN {self._list(codes)}"
+        return f"{column} = {codes[0]}" if len(codes) == 1 else f"{column} IN ({','.join(map(str, codes))})"
+
     def _list(self, numbers: Sequence[int]) -> str:
-        """What follows IN, for more numbers than SQL text should hold."""
-        self._lists.append(name := f"list_{len(self._lists)}")
-        self._db.register(name, {"member": np.array(numbers, np.int64)})
+        """What follows IN, for more numbers than SQL text should hold. Named by content, as figures are kept by SQL."""
+        members = np.array(numbers, np.int64)
+        self._lists.add(name := f"list_{xxh3_128_hexdigest(members.data)}")
+        self._db.register(name, {"member": members})
         return f"(SELECT member FROM {name})"
 
     def _column(self, field: str) -> str:
         return field if field in self._index.columns else f"{UNSET}::BIGINT"
 
-    def _label(self, dimension: Dimension, key: int | None, record: Feedback) -> str | None:
+    def _read_labels(self, dimension: Dimension, keys: Sequence[int]) -> dict[int, str]:
+        key, join = self.group_key(dimension, "own")
+        among = f"{self.scope} AND {self._among(key, keys)}"
+        slots: dict[int, int] = dict(self.rows(f"SELECT {key}, max(ref) FROM feedback {join} WHERE {among} GROUP BY 1"))
+        keys_of_slot: dict[int, list[int]] = {}
+        for code, slot in slots.items():
+            keys_of_slot.setdefault(slot, []).append(code)
+        texts, chars = {}, 0
+        for row in self.reader.by_slots(list(keys_of_slot)):
+            record = row.entry.record() if dimension.field == "link_status" else row.entry.filled()
+            for code in keys_of_slot[row.slot]:
+                if (text := self._label(dimension, code, record)) is not None:
+                    texts[code] = text
+                    chars += len(text)
+            check_label_size(chars)
+        self._index.labels.remember(self._tenant, dimension, texts, slots)
+        return texts
+
+    def _label(self, dimension: Dimension, key: int, record: Feedback) -> str | None:
         if dimension.field in LIST_FIELDS:
             return next((text for text in getattr(record, dimension.field) or () if self._book.hash(text) == key), None)
         if dimension.key is not None:
