@@ -1,11 +1,13 @@
 """How threads share work: group commit, periodic jobs, and one CPU-heavy batch at a time."""
 
 import logging
+import operator
 import threading
 import time
 import traceback
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future
+from functools import partial
 from typing import Generic, TypeVar
 
 from otel_feedback.errors import FeedbackError
@@ -29,22 +31,34 @@ class GroupCommit(Generic[Item, Result]):
 
     def join(self, item: Item, key: Hashable = None) -> Result:
         """Only items with the same key share a group."""
+        done, place = self.submit(item, operator.call, key)
+        return done.result()[place]
+
+    def submit(
+        self, item: Item, lead: Callable[[Callable[[], None]], object], key: Hashable = None
+    ) -> tuple[Future[Sequence[Result]], int]:
+        """Gives the group's results, and the item's place in them. If it is the first, `lead` is handed the work."""
         with self._joining:
             items, done = self._forming.get(key) or self._forming.setdefault(key, ([], Future()))
             place = len(items)
             items.append(item)
+            if place == 0:
+                done.set_running_or_notify_cancel()  # so that no one caller can cancel it
         if place == 0:
-            with self.turn:
-                if (early_s := self._next_at - time.monotonic()) > 0:
-                    time.sleep(early_s)
-                self._next_at = time.monotonic() + self._interval_s
-                with self._joining:
-                    del self._forming[key]
-                try:
-                    done.set_result(self._work(items))
-                except BaseException as error:
-                    done.set_exception(error)
-        return done.result()[place]
+            lead(partial(self._run, key))
+        return done, place
+
+    def _run(self, key: Hashable) -> None:
+        with self.turn:
+            if (early_s := self._next_at - time.monotonic()) > 0:
+                time.sleep(early_s)
+            self._next_at = time.monotonic() + self._interval_s
+            with self._joining:
+                items, done = self._forming.pop(key)
+            try:
+                done.set_result(self._work(items))
+            except BaseException as error:
+                done.set_exception(error)
 
 
 _log = logging.getLogger(__name__)

@@ -18,11 +18,13 @@ from otel_feedback.edge.grpc import CallContext, run_call
 from otel_feedback.errors import InvalidInput, NotFound
 from otel_feedback.model import requests
 from otel_feedback.model.parsing import convert
+from otel_feedback.model.responses import WriteResult
 from otel_feedback.service.core import Core
 from otel_feedback.service.filters import read_filter
 from otel_feedback.service.privacy import deletes
 from otel_feedback.service.query import listing
 from otel_feedback.service.write import api_writes
+from otel_feedback.service.write.shared import Write
 from otel_feedback.store import restores
 from otel_feedback.v1 import feedback_pb2 as pb
 
@@ -31,9 +33,13 @@ _POLL_S = 0.2  # the feed is polled because, on a shared store, another server m
 _WATCHED_AT_ONCE = 200
 
 
-def _create(core: Core, caller: Caller, request: pb.CreateFeedbackRequest) -> pb.CreateFeedbackResponse:
+def _create(core: Core, caller: Caller, request: pb.CreateFeedbackRequest) -> Write[pb.CreateFeedbackResponse]:
     fields = {"feedback": to_fields(request.feedback), "contextMode": enum_text(request, "context_mode")}
-    written = api_writes.create(core, caller.tenant, convert(fields, requests.WriteRequest)).data
+    return api_writes.prepare_create(core, caller.tenant, convert(fields, requests.WriteRequest)).then(_created)
+
+
+def _created(result: WriteResult) -> pb.CreateFeedbackResponse:
+    written = result.data
     timestamp = Timestamp()
     timestamp.FromDatetime(datetime.fromisoformat(written.timestamp))
     return pb.CreateFeedbackResponse(
@@ -120,23 +126,29 @@ def add_feedback_service(server: grpc.aio.Server, edge: Edge, stopping: asyncio.
 def _unary(edge: Edge, name: str, scope: Scope, work: Callable[[Core, Caller, Any], Any]) -> Any:
     kind = getattr(pb, _SERVICE.methods_by_name[name].input_type.name)
 
-    # A request stays bytes until its caller is known and a worker thread reads it.
+    # A request stays bytes until its caller is known.
     async def serve(body: bytes, context: CallContext) -> bytes:
-        def answer(caller: Caller) -> bytes:
-            return bytes(work(edge.core, caller, _parse(kind, body)).SerializeToString())
+        def handle(caller: Caller) -> Any:
+            return work(edge.core, caller, _parse(kind, body))
 
-        return await run_call(edge, context, scope, answer, len(body))
+        async def answer(caller: Caller) -> Any:
+            if work is _create:
+                return await edge.gate.write(partial(handle, caller), len(body))
+            return await edge.gate.run(handle, caller, writes=scope != "read")
+
+        return bytes((await run_call(edge, context, scope, answer, len(body))).SerializeToString())
 
     return grpc.unary_unary_rpc_method_handler(serve)
 
 
 def _watch(edge: Edge, stopping: asyncio.Event) -> Any:
     async def serve(body: bytes, context: CallContext) -> AsyncIterator[bytes]:
-        request = await run_call(edge, context, "read", lambda _: _parse(pb.WatchFeedbackRequest, body), len(body))
-        cursor = None
+        async def read(work: Callable[[Caller], Any], size_bytes: int = 0) -> Any:
+            return await run_call(edge, context, "read", partial(edge.gate.run, work, writes=False), size_bytes)
+
+        request, cursor = await read(lambda _: _parse(pb.WatchFeedbackRequest, body), len(body)), None
         while not stopping.is_set():
-            work = partial(_changes, edge.core, request, cursor)
-            messages, has_more, cursor = await run_call(edge, context, "read", work)
+            messages, has_more, cursor = await read(partial(_changes, edge.core, request, cursor))
             for message in messages:
                 yield message.SerializeToString()
             if not has_more:

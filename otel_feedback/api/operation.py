@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -44,7 +45,7 @@ class Call:
     caller: Caller
     path: Mapping[str, str]
     query: dict[str, Any]
-    body: Any
+    body: Any = None
 
     def conditions(self) -> Filter:
         """What is left of the query, read as filters."""
@@ -68,6 +69,7 @@ class Operation:
     body: Any = None  # the type of the request's body
     query: Mapping[str, Any] = field(default_factory=dict)  # the parameters' types; others are refused
     media_types: tuple[str, ...] = ("application/json",)  # of the answer
+    shares_commit: bool = False  # `handle` reads no store, and gives a `Write` for the gate to run
 
     @property
     def scopes(self) -> tuple[Scope, ...]:
@@ -80,21 +82,28 @@ class Operation:
                 caller = authorize(edge, request, self.scope)
                 with edge.gate.admit() as admission:
                     body = await read_body(request, admission) if self.body else b""
+                    try:
+                        query = parse_query(request.scope["query_string"], self.query)
+                    except InvalidInput as error:
+                        return error_response(error, "query parameters")
+                    handle = partial(self._handle, Call(edge.core, caller, request.path_params, query), body)
+                    if self.shares_commit:
+                        return json_response(await edge.gate.write(handle, len(body)))
                     writes = any(scope != "read" for scope in self.scopes)
-                    answer = await edge.gate.run(self._answer, edge.core, caller, request, body, writes=writes)
+                    answer = await edge.gate.run(lambda: _as_response(handle()), writes=writes)
                 return _Download(edge.gate, answer) if isinstance(answer, StreamingResponse) else answer
             except Exception as error:
                 return error_response(reportable(error), "request body" if self.body else "query parameters")
 
         return Route(PREFIX + self.path, serve, methods=[self.method])
 
-    def _answer(self, core: Core, caller: Caller, request: Request, body: bytes) -> Response:
-        try:
-            query = parse_query(request.scope["query_string"], self.query)
-        except InvalidInput as error:
-            return error_response(error, "query parameters")
-        answer = self.handle(Call(core, caller, request.path_params, query, self.body and decode_json(body, self.body)))
-        return answer if isinstance(answer, Response) else json_response(answer)
+    def _handle(self, call: Call, body: bytes) -> Any:
+        call.body = self.body and decode_json(body, self.body)
+        return self.handle(call)
+
+
+def _as_response(answer: Any) -> Response:
+    return answer if isinstance(answer, Response) else json_response(answer)
 
 
 class _Download(Response):

@@ -89,8 +89,8 @@ _BY_ID = "/feedback/{feedbackId:text}"
 
 OPERATIONS = [
     Operation(
-        "POST", "/feedback", "write", "Create feedback", _with_body(api_writes.create),
-        responses.WriteResult, requests.WriteRequest,
+        "POST", "/feedback", "write", "Create feedback", _with_body(api_writes.prepare_create),
+        responses.WriteResult, requests.WriteRequest, shares_commit=True,
     ),
     Operation(
         "GET", "/feedback", "read", "List feedback, by page or by change", _list,

@@ -14,7 +14,8 @@ from otel_feedback.model.times import NS_PER_MS, from_ms
 from otel_feedback.model.validation import normal_value, normalize
 from otel_feedback.service.core import Core
 from otel_feedback.service.write.apply import Applied, apply_writes
-from otel_feedback.service.write.ingest import admit, write_feedback
+from otel_feedback.service.write.ingest import admit
+from otel_feedback.service.write.shared import write_feedback
 from otel_feedback.service.write.versions import next_version
 from otel_feedback.service.write.votes import standing
 from otel_feedback.store.base import Reader, Transaction

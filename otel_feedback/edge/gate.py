@@ -9,10 +9,12 @@ from typing import Any, TypeVar
 
 from otel_feedback.errors import TooLarge, Unavailable
 from otel_feedback.model.limits import MAX_DOWNLOADS, MAX_OTLP_BYTES, MAX_REQUEST_BYTES, MIB
+from otel_feedback.service.write.shared import Write
 
 T = TypeVar("T")
 
 RETRY_AFTER_S = 1  # stock OTel exporters give up at once when asked to wait longer than their deadline
+INLINE_BYTES = 4096  # of a request that is decoded on the event loop
 _SMALL_BYTES, _RESERVE_BYTES = 256 * 1024, 32 * MIB  # only small requests, such as votes, may use the reserve
 _BYTES_A_REQUEST = 32 * 1024  # what even an empty request is counted as
 
@@ -45,6 +47,17 @@ class Gate:
 
     def run(self, work: Callable[..., T], *args: Any, writes: bool) -> "asyncio.Future[T]":
         return asyncio.get_running_loop().run_in_executor(self._writers if writes else self._readers, work, *args)
+
+    async def write(self, prepare: Callable[[], Write[T]], size_bytes: int) -> T:
+        """A small request is read here, and waits with no thread: hundreds of threads would fight for the GIL."""
+        if size_bytes > INLINE_BYTES:
+            return await self.run(lambda: prepare().wait(), writes=True)
+        write = prepare()
+        if not write.entries:
+            return write.wait()
+        done, place = write.group.submit(write, self._writers.submit)
+        outcome = (await asyncio.wrap_future(done))[place]
+        return await self.run(write.finish, outcome, writes=True) if outcome.unlinked else write.finish(outcome)
 
     def close(self) -> None:
         """Wait for the work that has begun."""

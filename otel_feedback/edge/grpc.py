@@ -1,6 +1,6 @@
 """Running gRPC calls, and telling their errors as statuses."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, NoReturn, TypeVar
 
 import grpc
@@ -31,16 +31,16 @@ async def run_call(
     edge: Edge,
     context: CallContext,
     scope: Scope,
-    work: Callable[[Caller], T],
+    work: Callable[[Caller], Awaitable[T]],
     size_bytes: int = 0,
     kind: str | None = None,
 ) -> T:
-    """Authorize, admit and run `work` on a thread; on any error, end the call with its status."""
+    """Authorize, admit and await `work`; on any error, end the call with its status."""
     try:
         caller = authorize(edge, context, scope)
         with edge.counting_refusal(caller.tenant, kind), edge.gate.admit() as admission:
             admission.grow(size_bytes)
-            return await edge.gate.run(work, caller, writes=scope != "read")
+            return await work(caller)
     except Exception as error:
         await abort(context, reportable(error, Unavailable))
 

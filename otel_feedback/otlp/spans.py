@@ -1,5 +1,6 @@
 """An export request's spans, or its GenAI content records, regrouped by trace without being serialized again."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
@@ -17,7 +18,7 @@ from otel_feedback.otlp.stored_span import StoredSpan, load_spans
 from otel_feedback.otlp.values import read_value
 from otel_feedback.otlp.views import ExportRequest, ResourceItems, ScopeItems, StoredChunk, view
 
-__all__ = ["CONTENT_EVENTS", "StoredSpan", "load_spans", "split_content", "split_traces"]
+__all__ = ["CONTENT_EVENTS", "StoredSpan", "load_spans", "may_hold_content", "split_content", "split_traces"]
 
 CONTENT_EVENTS = frozenset(
     f"gen_ai.{name}"
@@ -34,6 +35,7 @@ CONTENT_EVENTS = frozenset(
 )
 """The log records in which instrumentations send a model call's messages."""
 
+_CONTENT_EVENT = re.compile("|".join(map(re.escape, sorted(CONTENT_EVENTS))).encode())
 _COMMON = "opentelemetry.proto.common.v1"
 _UNREADABLE = "is not valid protobuf, is nested too deeply, or holds text that is not UTF-8"
 _ZERO_TRACE_ID, _ZERO_SPAN_ID = bytes(16), bytes(8)
@@ -152,10 +154,14 @@ def split_content(
 ) -> tuple[list[TraceChunk], Refusals]:
     """One chunk, of no spans, for each trace with GenAI content records in a serialized ExportLogsServiceRequest."""
     refusals = Refusals()
-    if not any(event.encode() in body for event in CONTENT_EVENTS):  # so that plain feedback is not parsed twice
+    if not may_hold_content(body):  # so that plain feedback is not parsed twice
         return [], refusals
     scopes = ((resource, scope, _content(records)) for resource, scope, records in _RECORDS.scopes(body, refusals))
     return _gather(scopes, "content", thread_keys, message_keys, refusals), refusals
+
+
+def may_hold_content(body: bytes) -> bool:
+    return _CONTENT_EVENT.search(body) is not None
 
 
 def _content(records: Iterable[tuple[bytes, Any]]) -> Iterator[tuple[bytes, Any]]:

@@ -1,14 +1,18 @@
 """The one export path behind both transports."""
 
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from opentelemetry.proto.collector.logs.v1 import logs_service_pb2
 from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
 
+from otel_feedback.edge.context import Edge
+from otel_feedback.edge.gate import INLINE_BYTES
 from otel_feedback.otlp.json import json_slices
 from otel_feedback.otlp.request import Refusals, Signal, slices
-from otel_feedback.service.core import Core
+from otel_feedback.otlp.spans import may_hold_content
 from otel_feedback.service.write import ingest
 
 Received = Signal | Literal["metrics"]
@@ -40,20 +44,29 @@ RECEIVERS: dict[Received, Receiver] = {
 }
 
 
-def export(core: Core, tenant: str, signal: Received, body: bytes, is_json: bool = False) -> Any:
-    """Store a request, slice by slice, and return its reply message.
-
-    A failure may leave the first slices stored, which the sender's retry repeats harmlessly.
-    """
+async def export(edge: Edge, tenant: str, signal: Received, body: bytes, is_json: bool = False) -> Any:
+    """Store a request, and return its reply message."""
     kind, _, reply = RECEIVERS[signal]
     if signal == "metrics":  # an SDK sends all its signals to one endpoint, and would log an error every minute
         return reply()
-    receive, count_field = _STORED[signal]
-    unread, refusals = Refusals(), Refusals()
-    for piece in (json_slices if is_json else slices)(signal, body, unread):
-        refusals.reasons += receive(core, tenant, piece).reasons
-    core.activity.refuse_all(tenant, kind, unread)
-    refusals.reasons += unread.reasons
-    if refusals.count:
+    (receive, count_field), unread = _STORED[signal], Refusals()
+    read = partial(json_slices if is_json else slices, signal, body, unread)
+
+    def store(pieces: Callable[[], Iterable[bytes]]) -> Refusals:
+        """A failure may leave the first slices stored, which the sender's retry repeats harmlessly."""
+        refusals = Refusals()
+        for piece in pieces():
+            refusals.reasons += receive(edge.core, tenant, piece).reasons
+        return refusals
+
+    if signal != "logs" or len(body) > INLINE_BYTES:
+        refusals = await edge.gate.run(store, read, writes=True)
+    elif may_hold_content(logs := b"".join(read())):
+        refusals = await edge.gate.run(store, lambda: [logs], writes=True)
+    else:
+        refusals = await edge.gate.write(partial(ingest.prepare_feedback, edge.core, tenant, logs), len(body))
+    edge.core.activity.refuse_all(tenant, kind, unread)
+    refusals.reasons.update(unread.reasons)
+    if refusals.reasons:
         return reply(partial_success={count_field: refusals.count, "error_message": refusals.message})
     return reply()

@@ -20,7 +20,7 @@ def _handler(edge: Edge, signal: Received) -> grpc.GenericRpcHandler:
 
     async def receive(body: bytes, context: CallContext) -> bytes:
         reply = await run_call(
-            edge, context, "write", lambda who: export(edge.core, who.tenant, signal, body), len(body), kind
+            edge, context, "write", lambda who: export(edge, who.tenant, signal, body), len(body), kind
         )
         return bytes(reply.SerializeToString())
 

@@ -30,7 +30,7 @@ def _route(edge: Edge, signal: Received) -> Route:
                 if media_type not in (_JSON, _PROTOBUF):
                     raise UnsupportedMedia(f"the content type must be {_PROTOBUF} or {_JSON}")
                 body = await read_body(request, admission, edge.gate.max_request_bytes)
-                reply = await edge.gate.run(export, edge.core, tenant, signal, body, is_json, writes=True)
+                reply = await export(edge, tenant, signal, body, is_json)
             return _respond(reply, is_json)
         except Exception as caught:
             error = reportable(caught, Unavailable)  # senders discard their data on a 500

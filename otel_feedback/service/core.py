@@ -9,7 +9,6 @@ from typing import Any
 from otel_feedback.concurrency import GroupCommit
 from otel_feedback.context.conventions import Conventions
 from otel_feedback.errors import Unavailable
-from otel_feedback.model.entry import Entry
 from otel_feedback.model.filters import Condition
 from otel_feedback.model.ids import random_id
 from otel_feedback.model.record import EVALUATOR
@@ -41,9 +40,7 @@ class Core:
     trace_url: str | None = None  # of a trace in the team's own tracing tool, with {traceId} and {spanId}
     server_id: str = field(default_factory=random_id)
     stopping: threading.Event = field(default_factory=threading.Event)
-    receiving: dict[str, GroupCommit[list[Entry], tuple[int, list[str]]]] = field(
-        default_factory=dict, init=False
-    )  # by tenant
+    receiving: dict[str, GroupCommit[Any, Any]] = field(default_factory=dict, init=False)  # of writes, by tenant
 
     def check_running(self) -> None:
         """Long work calls this between its steps, so that it does not hold up a shutdown."""

@@ -3,6 +3,7 @@
 FUZZ_ROUNDS and FUZZ_SEED make a longer or another run.
 """
 
+import asyncio
 import json
 import os
 import random
@@ -17,13 +18,15 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from otel_feedback.api.operation import json_response
 from otel_feedback.api.query_string import parse_query
 from otel_feedback.context.span_view import describe_spans
+from otel_feedback.edge.access import Access
+from otel_feedback.edge.context import Edge
 from otel_feedback.errors import ConfigError, InvalidInput, TooLarge
 from otel_feedback.model.filters import FILTER_TYPES, parse_filter
 from otel_feedback.model.parsing import decode_json
 from otel_feedback.model.requests import BatchRequest, PageRequest
 from otel_feedback.model.transfer import ImportRequest
 from otel_feedback.otlp import request as outline
-from otel_feedback.receivers.export import export
+from otel_feedback.receivers import export as receiver
 from otel_feedback.server.config import load_config
 from otel_feedback.service.privacy.redaction import Redaction, Redactor
 from otel_feedback.service.query import listing, traces
@@ -50,6 +53,10 @@ REQUESTS = {
 }
 RECORD = {"feedbackId": "f", "feedbackType": "t", "value": 1, "timestamp": "2026-01-01T00:00:00Z", "tags": ["a"]}
 RECORD |= {"metadata": {"k": 1}, "traceId": wire.TRACE, "reviewStatus": "reviewed", "entityType": "agent"}
+
+
+def export(core, *request):
+    return asyncio.run(receiver.export(Edge(core, Access([])), *request))
 
 
 def damaged_bytes(good):

@@ -16,7 +16,8 @@ from otel_feedback.model.times import NS_PER_MS, from_ms, iso
 from otel_feedback.service.core import Core
 from otel_feedback.service.privacy.markers import dated_before
 from otel_feedback.service.write.apply import TOO_OLD, Applied, apply_writes
-from otel_feedback.service.write.ingest import admit, write_feedback
+from otel_feedback.service.write.ingest import admit
+from otel_feedback.service.write.shared import Outcome, Write, write_feedback
 from otel_feedback.service.write.versions import next_version
 from otel_feedback.store.base import Transaction
 
@@ -24,12 +25,18 @@ _IDENTITY = ("trace_id", "timestamp", "organization_id", "resource_id")
 
 
 def create(core: Core, tenant: str, request: WriteRequest, reviewer: str | None = None) -> WriteResult:
+    return prepare_create(core, tenant, request, reviewer).wait()
+
+
+def prepare_create(core: Core, tenant: str, request: WriteRequest, reviewer: str | None = None) -> Write[WriteResult]:
     """An id that is already known is left as it is, so that a retry undoes nothing."""
-    entry = _read(core, tenant, request.feedback, request.context_mode, reviewer)
-    [written] = _create(core, tenant, [entry])
-    if written is None:
-        raise InvalidInput(TOO_OLD, "feedback.timestamp")
-    return WriteResult(written)
+
+    def answer(written: list[Written | None]) -> WriteResult:
+        if written[0] is None:
+            raise InvalidInput(TOO_OLD, "feedback.timestamp")
+        return WriteResult(written[0])
+
+    return _create(core, tenant, [_read(core, tenant, request.feedback, request.context_mode, reviewer)]).then(answer)
 
 
 def create_batch(core: Core, tenant: str, request: BatchRequest) -> BatchResult:
@@ -39,7 +46,7 @@ def create_batch(core: Core, tenant: str, request: BatchRequest) -> BatchResult:
             entries[index] = _read(core, tenant, fields, request.context_mode)
         except InvalidInput as error:
             rejected.append(Rejected(index, error.field, str(error)))
-    written = _create(core, tenant, [*entries.values()]) if entries else []
+    written = _create(core, tenant, [*entries.values()]).wait()
     rejected += (
         Rejected(at, "feedback.timestamp", TOO_OLD) for at, own in zip(entries, written, strict=True) if not own
     )
@@ -117,28 +124,21 @@ def _read(
         raise within("feedback", error) from None
 
 
-def _create(core: Core, tenant: str, entries: Sequence[Entry]) -> list[Written | None]:
+def _create(core: Core, tenant: str, entries: Sequence[Entry]) -> Write[list[Written | None]]:
     """None for each that is too old."""
-    stored: dict[str, Entry] = {}
-    new: list[Entry] = []
 
-    def work(tx: Transaction) -> Applied:
-        stored.update(tx.get([entry.id for entry in entries]))
-        new.extend(reversed({entry.id: entry for entry in reversed(entries) if entry.id not in stored}.values()))
-        applied = apply_writes(core, tx, new, stored)
-        applied.discarded += sum(entry.id in stored and not stored[entry.id].sent for entry in entries)
-        return applied
+    def answer(outcome: Outcome) -> list[Written | None]:
+        too_old = {entry.id for entry in outcome.too_old}
+        core.activity.accept(tenant, "feedback", len(entries) - len(too_old))
+        if too_old:
+            core.activity.refuse(tenant, "feedback", TOO_OLD, len(too_old))
+        return [None if own.id in too_old else _written(outcome.current.get(own.id, own), own) for own in entries]
 
-    applied = write_feedback(core, tenant, work)
-    current, too_old = stored | applied.changed, {new[at].id for at in applied.too_old}
-    core.activity.accept(tenant, "feedback", len(entries) - len(too_old))
-    if too_old:
-        core.activity.refuse(tenant, "feedback", TOO_OLD, len(too_old))
-    return [None if entry.id in too_old else _written(current.get(entry.id, entry), entry) for entry in entries]
+    return Write(core, tenant, entries, answer, keeps_known=True)
 
 
 def _written(current: Entry, write: Entry) -> Written:
-    record = (current if current.sent else write).record()
+    record = (current if current.sent else write).filled()
     return Written(record.feedback_id, record.trace_id, record.span_id, iso(record.timestamp))
 
 

@@ -7,7 +7,8 @@ from otel_feedback.model.transfer import STATE, Imported, ImportRequest, Rehydra
 from otel_feedback.service.core import Core
 from otel_feedback.service.query.listing import read_cursor
 from otel_feedback.service.write.apply import TOO_OLD, Applied, apply_writes, relink
-from otel_feedback.service.write.ingest import admit_versioned, write_feedback
+from otel_feedback.service.write.ingest import admit_versioned
+from otel_feedback.service.write.shared import write_feedback
 from otel_feedback.store.base import Transaction
 
 _RELINKED_AT_ONCE = 500  # votes wait behind a batch, and each record may mean decoding a trace

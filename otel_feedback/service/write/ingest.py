@@ -1,15 +1,12 @@
-"""Taking in OTLP. When these functions return, all that they did not refuse is on disk."""
+"""Taking in OTLP. When a `receive_` function returns, all that it did not refuse is on disk."""
 
-from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
-from itertools import accumulate, chain
 
 from msgspec.structs import replace
 
-from otel_feedback.concurrency import BULK_TURN, GroupCommit
+from otel_feedback.concurrency import BULK_TURN
 from otel_feedback.context.rehydrate import Trace
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.entry import Entry
@@ -22,6 +19,7 @@ from otel_feedback.otlp.spans import load_spans, split_content, split_traces
 from otel_feedback.service.core import Core
 from otel_feedback.service.privacy.markers import LATEST_NS, Markers, Subject, dated_before, people
 from otel_feedback.service.write import apply, deferred
+from otel_feedback.service.write.shared import Outcome, Write, count_discarded
 from otel_feedback.store.base import Transaction
 
 _SMALL_BYTES = 64 * 1024
@@ -34,60 +32,33 @@ def _turn_to_decode(body: bytes) -> AbstractContextManager[object]:
 
 def receive_logs(core: Core, tenant: str, body: bytes) -> Refusals:
     with _turn_to_decode(body):
-        entries, refusals = decode_logs(body, core.now_ns())
+        write = prepare_feedback(core, tenant, body)
         content, unfit = split_content(body, core.conventions.thread_keys, core.conventions.message_keys)
     store_chunks(core, tenant, content)
     core.activity.refuse_all(tenant, "spans", unfit)
-    core.activity.refuse_all(tenant, "feedback", refusals)
-    refusals.reasons += unfit.reasons + receive_entries(core, tenant, entries).reasons
+    refusals = write.wait()
+    refusals.reasons += unfit.reasons
     return refusals
 
 
-def receive_entries(core: Core, tenant: str, entries: Sequence[Entry]) -> Refusals:
-    """Take writes that bring their own versions."""
-    accepted, refusals, now = [], Refusals(), core.now_ns()
+def prepare_feedback(core: Core, tenant: str, body: bytes) -> Write[Refusals]:
+    """The feedback in a request of log records. It reads no store."""
+    now, accepted = core.now_ns(), []
+    entries, refusals = decode_logs(body, now)
     for entry in entries:
         try:
             accepted.append(admit_versioned(core, entry, now))
         except InvalidInput as error:
             refusals.add(error)
-    if tenant not in core.receiving:
-        core.receiving.setdefault(tenant, GroupCommit(partial(_write_together, core, tenant)))
-    too_old, unlinked = core.receiving[tenant].join(accepted) if accepted else (0, [])
-    deferred.link_now(core, tenant, unlinked)
-    if too_old:
-        refusals.add(apply.TOO_OLD, too_old)
-    core.activity.accept(tenant, "feedback", len(accepted) - too_old)
-    core.activity.refuse_all(tenant, "feedback", refusals)
-    return refusals
 
+    def answer(outcome: Outcome) -> Refusals:
+        if outcome.too_old:
+            refusals.add(apply.TOO_OLD, len(outcome.too_old))
+        core.activity.accept(tenant, "feedback", len(accepted) - len(outcome.too_old))
+        core.activity.refuse_all(tenant, "feedback", refusals)
+        return refusals
 
-def _write_together(core: Core, tenant: str, requests: list[list[Entry]]) -> list[tuple[int, list[str]]]:
-    """Order plays no part in a merge, so requests that wait together share their lookups.
-
-    Gives each one's count of writes that are too old, and its deferred work, which the others need not wait for.
-    """
-    writes, ends = [*chain(*requests)], [*accumulate(map(len, requests))]
-    applied = core.store.write(tenant, lambda tx: apply.apply_writes(core, tx, writes))
-    _count_discarded(core, tenant, "feedback", applied.discarded)
-    counts, waiting = Counter(bisect_right(ends, at) for at in applied.too_old), applied.deferred
-    return [
-        (counts[at], [waiting[write.id] for write in request if write.id in waiting] if waiting else [])
-        for at, request in enumerate(requests)
-    ]
-
-
-def write_feedback(core: Core, tenant: str, work: Callable[[Transaction], apply.Applied]) -> apply.Applied:
-    """Run a transaction that applies writes, count what it discarded, and link what it left for later."""
-    applied = core.store.write(tenant, work)
-    _count_discarded(core, tenant, "feedback", applied.discarded)
-    applied.changed |= deferred.link_now(core, tenant, applied.deferred.values())
-    return applied
-
-
-def _count_discarded(core: Core, tenant: str, kind: str, count: int) -> None:
-    if count:
-        core.activity.refuse(tenant, kind, apply.ON_DELETED, count)
+    return Write(core, tenant, accepted, answer)
 
 
 def admit_versioned(core: Core, entry: Entry, now_ns: int) -> Entry:
@@ -140,7 +111,7 @@ def store_chunks(core: Core, tenant: str, chunks: Sequence[TraceChunk]) -> None:
     discarded, due = core.store.write(tenant, work)
     deferred.link_now(core, tenant, due)
     core.activity.accept(tenant, "spans", sum(chunk.span_count for chunk in chunks))
-    _count_discarded(core, tenant, "spans", discarded)
+    count_discarded(core, tenant, "spans", discarded)
 
 
 def feedback_on_chunks(tx: Transaction, chunks: Sequence[TraceChunk]) -> list[Entry]:
