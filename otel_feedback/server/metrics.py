@@ -18,6 +18,7 @@ from otel_feedback.model.limits import MAX_GROUPS
 from otel_feedback.model.times import NS_PER_MS
 from otel_feedback.service.alerts.state import statuses as alert_statuses
 from otel_feedback.service.scales import Scales
+from otel_feedback.service.summaries import follower
 from otel_feedback.store import sql
 from otel_feedback.store.base import Dimension, Table
 
@@ -30,6 +31,7 @@ METRICS = {
     "accepted_total": "Feedback records and spans accepted since the start.",
     "refused_total": "Feedback records, spans or whole requests refused since the start.",
     "pending_links": "Feedback that waits for its trace.",
+    "summary_backlog": "Traces and changes of feedback that have yet to be summarized; at most 100,000 traces count.",
     "recent_votes": "Feedback with a number, dated within the last hour.",
     "recent_negative_votes": "Those of the recent votes that are below the middle of their scale.",
     "alerts_firing": "A rule's alerts that are not yet resolved.",
@@ -108,6 +110,7 @@ class _Scrape:
             labels = own | {"rule": rule.name}
             yield "alerts_firing", labels, sum(a.name == rule.name and not a.resolved_at for a in alerts.alerts)
             yield "alert_messages_unsent", labels, rule.unsent
+        yield "summary_backlog", own, follower.backlog(core, tenant)
         yield "pending_links", own, core.store.query(tenant, lambda t: sql.aggregate(t, _PENDING, ["count(*)"]))[0]
         for texts, (votes, negatives) in core.store.query(tenant, self._recent_votes).items():
             labels = own | dict(zip(_VOTE_LABELS, texts, strict=True))

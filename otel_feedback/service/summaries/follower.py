@@ -48,6 +48,12 @@ def read_position(core: Core, reader: Reader, note: bytes | None = None) -> Posi
     return Position(rules, reader.head())  # each trace's feedback is looked up when the trace is read
 
 
+def backlog(core: Core, tenant: str) -> int:
+    with core.store.read(tenant) as reader:
+        position = read_position(core, reader)
+        return len(reader.arrivals(position.arrivals, EVER_MS, 100_000)[0]) + max(reader.head() - position.seq, 0)
+
+
 class Update:
     """The summaries past the stored position, worked out in memory. The follower saves them; a query only looks."""
 
