@@ -10,6 +10,7 @@ from otel_feedback.model.entry import Entry
 from otel_feedback.model.spans import TraceChunk
 from otel_feedback.model.storage import Storage
 from otel_feedback.store.batches import WHOLE
+from otel_feedback.store.scan import Rows, Scan
 
 T = TypeVar("T")
 
@@ -176,10 +177,7 @@ class Table(Protocol):
     def group_key(self, dimension: Dimension, alias: str) -> tuple[str, str]:
         """The expression to group by, and any join that it needs, which may use `alias`."""
 
-    def witness(self, dimensions: Sequence[Dimension]) -> str:
-        """An aggregate or a constant that `labels` needs beside each group's keys."""
-
-    def labels(self, dimension: Dimension, keys: Sequence[Any], witnesses: Sequence[Any]) -> list[str | None]:
+    def labels(self, dimension: Dimension, keys: Sequence[Any]) -> list[str | None]:
         """The texts behind group keys."""
 
     def keys(self, field: str, texts: Sequence[str]) -> Sequence[Any]:
@@ -187,6 +185,9 @@ class Table(Protocol):
 
     def number_range(self, feedback_type: str) -> tuple[float, float] | None:
         """The lowest and highest number among the type's live records."""
+
+    def groups(self, scan: Scan) -> Rows:
+        """The rows of `scan.sql()`, by whatever way is quickest."""
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]: ...
 

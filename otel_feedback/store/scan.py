@@ -10,7 +10,7 @@ Rows = list[tuple[Any, ...]]
 
 
 class Scan(NamedTuple):
-    """Its answer has a row for each group, in no order: the keys, then the figures. Without keys it is one row."""
+    """Its answer has a row for each group: the keys, then the figures. Without keys it is one row."""
 
     source: str  # what follows FROM
     where: str  # all conditions but the range of time
@@ -20,6 +20,7 @@ class Scan(NamedTuple):
     figures: Sequence[str]
     most: int  # past this many rows, the answer may be cut short at any higher number
     skip_empty: bool = False  # leave out the groups whose first figure is 0
+    highest_first: bool = False  # by the first figure, and then by the keys, with nulls last
     is_within_days: bool = False  # no group has records of two days, in UTC
 
     def sql(self) -> str:
@@ -28,7 +29,9 @@ class Scan(NamedTuple):
         if not self.keys:
             return query
         having = f"HAVING {self.figures[0]} > 0" if self.skip_empty else ""
-        return f"{query} GROUP BY {', '.join(self.keys)} {having} LIMIT {self.most + 1}"
+        keys = ", ".join(self.keys)
+        order = f"ORDER BY {self.figures[0]} DESC, {keys}" if self.highest_first else ""
+        return f"{query} GROUP BY {keys} {having} {order} LIMIT {self.most + 1}"
 
 
 def during_sql(first_ms: float, last_ms: float) -> str:

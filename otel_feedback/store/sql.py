@@ -3,11 +3,9 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from itertools import accumulate
-from operator import attrgetter
-from typing import Any, assert_never
-
-import msgspec
+from itertools import accumulate, repeat
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple, assert_never
 
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model import bands, filters
@@ -27,10 +25,18 @@ _NUMERIC_LABELS: dict[str, Callable[[Any], str | None]] = {
 }
 
 
-class Grouped(msgspec.Struct, gc=False):
+class Grouped(NamedTuple):
     labels: tuple[str | None, ...]
     bucket_ms: int  # the start of its time bucket; 0 without one
     figures: tuple[Any, ...]
+
+
+class GroupColumns(NamedTuple):
+    """The same for all groups at once, which is several times quicker where they are many."""
+
+    labels: Sequence[Sequence[str | None]]  # a column for each dimension
+    buckets_ms: Sequence[int]
+    figures: Sequence[Sequence[Any]]
 
 
 def where(table: Table, conditions: Filter, *extra: str) -> str:
@@ -102,7 +108,14 @@ def by_change(table: Table, conditions: Filter, *, after: int, limit: int) -> Se
     return _select(table, where(table, conditions, f"seq > {after}"), "seq", 0, limit)
 
 
-def grouped(
+def grouped(table: Table, conditions: Filter, figures: Sequence[str], *extra: str, **options: Any) -> list[Grouped]:
+    """`group_columns`, as rows."""
+    found = group_columns(table, conditions, figures, *extra, **options)
+    labels, numbers = (zip(*own, strict=True) if own else repeat(()) for own in (found.labels, found.figures))
+    return list(map(Grouped, labels, found.buckets_ms, numbers))
+
+
+def group_columns(
     table: Table,
     conditions: Filter,
     figures: Sequence[str],
@@ -111,8 +124,8 @@ def grouped(
     bucket_ms: int | None = None,
     skip_empty: bool = False,
     limit: int,
-) -> list[Grouped]:
-    """One row for each combination of dimensions and time bucket, in no order. More than `limit` is an error."""
+) -> GroupColumns:
+    """A group for each combination of dimensions and time bucket, in no order. More than `limit` is an error."""
     keys, joins = [], []
     for dimension in dimensions:
         # A repeated dimension shares its join, or tags would pair up with each other.
@@ -126,12 +139,11 @@ def grouped(
     rows = table.groups(query._replace(skip_empty=skip_empty, is_within_days=is_within_days))
     if len(rows) > limit:
         raise InvalidInput(f"the answer has more than {limit} groups or points; narrow the query", "filters")
-    columns = [labels_of(table, dimension, [row[at] for row in rows]) for at, dimension in enumerate(dimensions)]
-    check_label_size(sum(sum(map(len, filter(None, column))) for column in columns))
-    labels = zip(*columns, strict=True) if columns else [()] * len(rows)
-    starts_ms = [row[len(keys)] * bucket_ms for row in rows] if bucket_ms else [0] * len(rows)
-    width = len(query.keys)
-    return list(map(Grouped, labels, starts_ms, [row[width:] for row in rows]))
+    columns = [list(map(itemgetter(at), rows)) for at in range(len(query.keys) + len(figures))]
+    labels = [labels_of(table, dimension, column) for dimension, column in zip(dimensions, columns, strict=False)]
+    check_label_size(sum(sum(map(len, filter(None, column))) for column in labels))
+    starts_ms = [number * bucket_ms for number in columns[len(keys)]] if bucket_ms else [0] * len(rows)
+    return GroupColumns(labels, starts_ms, columns[len(query.keys) :])
 
 
 def check_label_size(chars: int) -> None:

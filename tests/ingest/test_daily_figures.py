@@ -66,7 +66,13 @@ def random_query(rng):
     conditions, figures, dimensions = map(rng.choice, (CONDITIONS, FIGURES, DIMENSIONS))
     bucket_ms, skip_empty = rng.choice([None, None, DAY_MS // 4, DAY_MS, 5 * DAY_MS // 2]), rng.random() < 0.5
 
+    only_largest = rng.random() < 0.4
+
     def ask(table, during):
+        if dimensions and only_largest:
+            key, join = sql.group_key(table, dimensions[0], "own")
+            scan = sql.scan(table, conditions + during, [key], figures, most=4, join=join)
+            return table.groups(scan._replace(highest_first=True))[:4]
         if not (dimensions or bucket_ms):
             return sql.aggregate(table, conditions + during, figures)
         options = {"dimensions": dimensions, "bucket_ms": bucket_ms, "skip_empty": skip_empty, "limit": 10_000}

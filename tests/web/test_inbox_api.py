@@ -4,6 +4,7 @@ from random import Random
 import pytest
 
 from otel_feedback.model.ids import vote_id
+from otel_feedback.model.times import iso_ms
 from otel_feedback.service.review import inbox
 from otel_feedback.service.review.presence import Presence, Visit
 from otel_feedback.service.write import ingest
@@ -66,7 +67,22 @@ def test_pages_and_summary_hold_just_the_filtered_records_each_once(api):
     }
 
 
-def test_the_summary_stops_counting_answers_but_not_records(core, monkeypatch):
+@pytest.mark.parametrize("seed", range(3))
+def test_the_order_holds_whether_or_not_the_latest_day_fills_a_page(api, seed):
+    random, hour_ms = Random(seed), 3_600_000
+    hours = random.sample(range(24 * (2 + seed)), 45)
+    records = [
+        {"feedbackId": f"f{hour}", "value": random.choice([1, 1, 2, 5]), "timestamp": iso_ms(hour * hour_ms)}
+        for hour in sorted(hours, reverse=True)
+    ]
+    create_many(api, records)
+    expected = [record["feedbackId"] for record in sorted(records, key=lambda record: record["value"])]
+    assert [key for page in pages(api, 1) for item in page for key in ids(item)] == expected
+
+
+@pytest.mark.parametrize("rows_counted_first", [1, 100])
+def test_the_summary_stops_counting_answers_but_not_records(core, monkeypatch, rows_counted_first):
+    monkeypatch.setattr(inbox, "_ROWS_COUNTED_FIRST", rows_counted_first)
     monkeypatch.setattr(inbox, "_ANSWERS_COUNTED", 2)
     for count, expected in (2, (2, 2, False)), (3, (3, 2, True)):
         ingest.receive_logs(core, "t", wire.logs(*(wire.rating(f"f{n}") for n in range(count))))

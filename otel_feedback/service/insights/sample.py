@@ -1,6 +1,7 @@
 """The votes that the search for drivers works on, read from the store as numbers."""
 
 from collections import Counter
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -47,8 +48,10 @@ def read_sample(table: Table, conditions: Filter, negative: str, periods: list[s
     Of many votes it takes some, but as many negative ones as others: they are the fewer and say the more, and odds
     ratios stay as they were.
     """
-    selected = sql.where(table, conditions, f"({' OR '.join(periods) or 'true'})")
-    [(total, negatives)] = table.rows(f"SELECT count(*), {sql.count_of(negative)} FROM {table.source} WHERE {selected}")
+    in_periods = f"({' OR '.join(periods) or 'true'})"
+    selected = sql.where(table, conditions, in_periods)
+    tests = ["true", negative, *(table.contains(name, None) for name in LIST_FIELDS)]
+    total, negatives, *listing = sql.aggregate(table, conditions, list(map(sql.count_of, tests)), in_periods)
     most = min(max(_FEWEST_KEPT, total * _KEPT_SHARE), _MOST_KEPT)
     where = f"{selected} AND {_some(negative, most / max(negatives, 1), most / max(total - negatives, 1))}"
     amounts = [f"coalesce({table.number(name)}, -1)" for name in NUMBER_FIELDS]
@@ -79,7 +82,8 @@ def read_sample(table: Table, conditions: Filter, negative: str, periods: list[s
         made += map(features.of_texts, map(Dimension, _TEXTS), rest[len(amounts) :])
         made += map(features.of_numbers, map(Dimension, NUMBER_FIELDS), rest[: len(amounts)])
         del found, rest
-        made += (features.of_texts(dimension, *entries(dimension)) for dimension in map(Dimension, LIST_FIELDS))
+        lists = map(Dimension, compress(LIST_FIELDS, listing))
+        made += (features.of_texts(dimension, *entries(dimension)) for dimension in lists)
         made += map(of_metadata, _metadata_keys(table, selected, negative, negatives))
     kept = features.distinct([own and without_consequences(own, is_negative > 0) for own in made])
     return Sample(seqs, is_negative > 0, number_voters(voters), is_current > 0 if periods else None, kept)

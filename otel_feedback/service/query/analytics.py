@@ -1,9 +1,9 @@
 """Aggregates, breakdowns, time series and percentiles."""
 
 import math
-import sys
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import repeat
 from operator import attrgetter
 
 from msgspec import UNSET
@@ -29,7 +29,6 @@ _INTERVAL_MS = {
     "1d": _DAY_MS,
 }
 _bucket_start = lru_cache(maxsize=4096)(iso_ms)  # buckets come again in each series and each refresh
-_LAST = chr(sys.maxunicode)
 _SHIFT_MS = {"previous_day": _DAY_MS, "previous_week": 7 * _DAY_MS}
 
 
@@ -53,13 +52,18 @@ def breakdown(core: Core, tenant: str, request: requests.BreakdownRequest) -> re
 
     def work(table: Table) -> responses.Breakdown:
         measure = Measure(core, table, request, conditions, request.aggregation, request.group_by)
-        groups = [
-            measure.fill(
-                Group(value=None, dimensions=dict(zip(request.group_by, row.labels, strict=True))), row.figures
-            )
-            for row in _grouped(table, measure, None, MAX_GROUPS)
-        ]
-        return responses.Breakdown(sorted(groups, key=lambda group: -(group.value or 0)))
+        found = measure.by_group(table, None, MAX_GROUPS)
+        dimensions: list[dict[str, str | None]] = [{} for _ in found.values]
+        for name, labels in zip(request.group_by, found.labels, strict=True):
+            for own, label in zip(dimensions, labels, strict=True):
+                own[name] = label
+        groups = zip(found.values, found.counts, found.intervals, dimensions, strict=True)
+        return responses.Breakdown(
+            [
+                Group(value=value, count=count, confidence_interval=interval, dimensions=own)
+                for value, count, interval, own in groups
+            ]
+        )
 
     return core.store.query(tenant, work)
 
@@ -70,9 +74,11 @@ def time_series(core: Core, tenant: str, request: requests.TimeSeriesRequest) ->
     def work(table: Table) -> responses.TimeSeries:
         measure = Measure(core, table, request, conditions, request.aggregation, group_by)
         points: dict[Sequence[str | None], list[Point]] = {} if group_by else {(): []}
-        for row in _grouped(table, measure, _INTERVAL_MS[request.interval], MAX_POINTS):
-            point = measure.fill(Point(value=None, timestamp=_bucket_start(row.bucket_ms)), row.figures)
-            points.setdefault(row.labels, []).append(point)
+        columns, *figures = measure.by_group(table, _INTERVAL_MS[request.interval], MAX_POINTS)
+        series = zip(*columns, strict=True) if columns else repeat(())
+        for labels, start_ms, value, count, interval in zip(series, *figures, strict=False):
+            point = Point(value=value, count=count, confidence_interval=interval, timestamp=_bucket_start(start_ms))
+            points.setdefault(labels, []).append(point)
         whole = [request.feedback_type, *filter(None, [request.feedback_source])]
         return responses.TimeSeries(
             [
@@ -108,23 +114,6 @@ def percentiles(core: Core, tenant: str, request: requests.PercentilesRequest) -
     return responses.Percentiles(
         [responses.PercentileSeries(p, points(fractions.index(p))) for p in request.percentiles]
     )
-
-
-def _grouped(table: Table, measure: Measure, bucket_ms: int | None, limit: int) -> list[sql.Grouped]:
-    """By time, then by label, so that every store gives ties in the same order."""
-    rows = sql.grouped(
-        table,
-        measure.conditions,
-        measure.figures,
-        measure.taking_part,
-        dimensions=measure.dimensions,
-        bucket_ms=bucket_ms,
-        skip_empty=True,
-        limit=limit,
-    )
-    if measure.dimensions:
-        rows.sort(key=lambda row: "\0".join([_LAST if text is None else text for text in row.labels]))
-    return sorted(rows, key=attrgetter("bucket_ms"))
 
 
 def shifted(conditions: Filter, period: requests.ComparePeriod) -> Filter | None:

@@ -1,23 +1,26 @@
 """One aggregation: the records that it covers, the SQL figures that it needs, and the answer from them."""
 
+import sys
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
+
+from msgspec import UNSET
 
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.filters import LABEL, Equals, Filter, Not, indexed_field
 from otel_feedback.model.parsing import within
 from otel_feedback.model.requests import Aggregation, AnalyticsRequest
-from otel_feedback.model.responses import Aggregate, Measured
+from otel_feedback.model.responses import Aggregate
 from otel_feedback.service.core import Core
 from otel_feedback.service.filters import read_filter
-from otel_feedback.service.query.intervals import mean_interval
+from otel_feedback.service.query.intervals import mean_intervals
 from otel_feedback.service.scales import scale_of
 from otel_feedback.store import sql
 from otel_feedback.store.base import Dimension, Table
 
-M = TypeVar("M", bound=Measured)
 NUMERIC = "number IS NOT NULL"
 
+_LAST = chr(sys.maxunicode)
 _FIGURES = {
     "count": [],
     "sum": ["sum(number)"],
@@ -47,6 +50,16 @@ def read_dimension(name: str) -> Dimension:
     return Dimension(name if name in ("value", "timestamp") else indexed_field(name, "groupBy").name)
 
 
+class Measures(NamedTuple):
+    """Columns, with a place in each for every group."""
+
+    labels: list[list[str | None]]  # one for each dimension
+    buckets_ms: list[int]
+    values: list[float]
+    counts: list[int]
+    intervals: list[Any]
+
+
 class Measure:
     """Only numbers take part, except in a count by label, where all that has one does."""
 
@@ -72,14 +85,48 @@ class Measure:
         self._scale = scale_of(core, table, request.feedback_type) if aggregation == "avg" else None
 
     def total(self, table: Table, conditions: Filter) -> Aggregate:
-        return self.fill(Aggregate(value=None), sql.aggregate(table, conditions, self.figures, self.taking_part))
+        figures = sql.aggregate(table, conditions, self.figures, self.taking_part)
+        if not figures[0]:
+            value = 0 if self._aggregation in ("count", "count_distinct") else None
+            return Aggregate(value=value, count=0, confidence_interval=None if self._aggregation == "avg" else UNSET)
+        [interval] = self._intervals([[figure] for figure in figures])
+        return Aggregate(value=self._value(figures), count=figures[0], confidence_interval=interval)
 
-    def fill(self, answer: M, figures: Sequence[Any]) -> M:
-        count = answer.count = figures[0]
-        if self._aggregation == "avg":
-            answer.value = figures[1] / count if count else None
-            scale = self._scale if count else None
-            answer.confidence_interval = scale and mean_interval(count, figures[1], figures[2], scale)
-        elif count or self._aggregation in ("count", "count_distinct"):
-            answer.value = figures[-1]
-        return answer
+    def by_group(self, table: Table, bucket_ms: int | None, limit: int) -> Measures:
+        """By time if there are buckets, or else the highest first. Ties go by label, so that all stores agree."""
+        import numpy as np  # here, so that the server starts without it
+
+        found = sql.group_columns(
+            table,
+            self.conditions,
+            self.figures,
+            self.taking_part,
+            dimensions=self.dimensions,
+            bucket_ms=bucket_ms,
+            skip_empty=True,
+            limit=limit,
+        )
+        buckets_ms, figures = np.array(found.buckets_ms), [*map(np.array, found.figures)]
+        values, order = self._value(figures), np.array(_by_label(found), int)
+        order = order[np.argsort((buckets_ms if bucket_ms else -values)[order], kind="stable")]
+        # Objects that are made in their final order lie in it in memory, which halves the time to send them.
+        places, figures = order.tolist(), [column[order] for column in figures]
+        labels = [[column[at] for at in places] for column in found.labels]
+        return Measures(
+            labels, buckets_ms[order].tolist(), values[order].tolist(), figures[0].tolist(), self._intervals(figures)
+        )
+
+    def _value(self, figures: Sequence[Any]) -> Any:
+        """It takes numbers or arrays."""
+        return figures[1] / figures[0] if self._aggregation == "avg" else figures[-1]
+
+    def _intervals(self, figures: Sequence[Any]) -> list[Any]:
+        if self._scale:
+            return mean_intervals(figures[0], figures[1], figures[2], self._scale)
+        return [None if self._aggregation == "avg" else UNSET] * len(figures[0])
+
+
+def _by_label(found: sql.GroupColumns) -> Sequence[int]:
+    columns = ([_LAST if text is None else text for text in column] for column in found.labels)
+    keys, places = list(map("\0".join, zip(*columns, strict=True))), range(len(found.buckets_ms))
+    return sorted(places, key=keys.__getitem__) if keys else places

@@ -215,9 +215,7 @@ def _largest(
 ) -> list[tuple[str | None, Sequence[Any]]]:
     """The groups whose first figure is highest. Only these are given their labels, which is the costly part."""
     key, join = sql.group_key(table, dimension, "d0")
-    rows = table.rows(
-        f"SELECT {key}, {', '.join(figures)} FROM {table.source} {join} "
-        f"WHERE {sql.where(table, conditions)} GROUP BY {key} ORDER BY {figures[0]} DESC, {key} LIMIT {limit}"
-    )
+    query = sql.scan(table, conditions, [key], figures, most=limit, join=join)
+    rows = table.groups(query._replace(highest_first=True))[:limit]
     labels = sql.labels_of(table, dimension, [row[0] for row in rows])
     return [(label, row[1:]) for label, row in zip(labels, rows, strict=True)]

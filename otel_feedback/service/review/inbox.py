@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 from msgspec import Meta
 
 from otel_feedback.errors import InvalidInput
-from otel_feedback.model.filters import Equals, Filter, Not, matches
+from otel_feedback.model.filters import During, Equals, Filter, Not, matches
 from otel_feedback.model.ids import may_repeat
 from otel_feedback.model.limits import MAX_PER_PAGE
 from otel_feedback.model.record import Feedback
@@ -20,6 +20,7 @@ from otel_feedback.service.review.records import REVIEWERS, Reading, item_key
 from otel_feedback.service.scales import Scale, Scales
 from otel_feedback.store import sql
 from otel_feedback.store.base import Dimension, Reader, Table
+from otel_feedback.store.scan import DAY_MS
 
 # A score is a value's place on its scale, as a whole number so that a cursor holds it exactly.
 _BEST = 1_000_000
@@ -29,6 +30,7 @@ _TEXT = _NEUTRAL - 1  # someone took the trouble to write: after low values, bef
 _ROWS_AN_ITEM = 4
 _SCANS_A_PAGE = 5
 _ANSWERS_COUNTED = 100_000  # telling answers apart takes memory for each
+_ROWS_COUNTED_FIRST = 250_000
 
 
 class OnScreen(Request):
@@ -86,8 +88,13 @@ def summary(core: Core, tenant: str, conditions: Filter) -> Summary:
         is_negative = sql.condition_sql(table, Scales(core, table).negative())
         records, negative = sql.aggregate(table, conditions, ["count(*)", sql.count_of(is_negative)])
         key = f"{trace}, CASE WHEN {no_trace} THEN {message} END, CASE WHEN {no_trace} AND {no_message} THEN seq END"
-        keys = f"SELECT DISTINCT {key} FROM {table.source} WHERE {sql.where(table, conditions)}"
-        [(answers,)] = table.rows(f"SELECT count(*) FROM ({keys} LIMIT {_ANSWERS_COUNTED + 1})")
+        chosen = f"SELECT {key} FROM {table.source} WHERE {sql.where(table, conditions)}"
+        # Telling all answers apart is costly, and some of the records mostly show that there are too many to count.
+        for most in sorted({min(records, _ROWS_COUNTED_FIRST), records}):
+            keys = f"SELECT DISTINCT * FROM ({chosen} LIMIT {most}) LIMIT {_ANSWERS_COUNTED + 1}"
+            [(answers,)] = table.rows(f"SELECT count(*) FROM ({keys})")
+            if answers > _ANSWERS_COUNTED:
+                break
         if answers <= _ANSWERS_COUNTED:
             answers += _repeated_messages(table, conditions)
         return Summary(records, min(answers, _ANSWERS_COUNTED), negative, answers > _ANSWERS_COUNTED)
@@ -163,14 +170,23 @@ def _score_sql(table: Table, scales: Scales) -> str:
 
 
 def _next_places(table: Table, conditions: Filter, scales: Scales, after: _Place | None, limit: int) -> list[_Place]:
-    chosen = f"FROM {table.source} WHERE {sql.where(table, conditions)}"
-    scored = f"SELECT {_score_sql(table, scales)} AS score, ts, seq {chosen}"
-    later = "true"
+    score, later = _score_sql(table, scales), "true"
     if after:
         older = f"ts < {after.ts} OR (ts = {after.ts} AND seq < {after.seq})"
         later = f"score > {after.score} OR (score = {after.score} AND ({older}))"
-    rows = table.rows(f"SELECT * FROM ({scored}) WHERE {later} ORDER BY score, ts DESC, seq DESC LIMIT {limit}")
-    return [_Place(*row) for row in rows]
+
+    def first(*narrowing: During) -> list[_Place]:
+        where = sql.where(table, (*conditions, *narrowing))
+        scored = f"SELECT {score} AS score, ts, seq FROM {table.source} WHERE {where}"
+        rows = table.rows(f"SELECT * FROM ({scored}) WHERE {later} ORDER BY score, ts DESC, seq DESC LIMIT {limit}")
+        return [_Place(*row) for row in rows]
+
+    # Where there is much feedback, one day's worst mostly fill the page, and then nothing older can come before them.
+    worst, latest_ms = after[:2] if after else sql.aggregate(table, conditions, [f"min({score})", "max(ts)"])
+    if worst is None:
+        return []
+    places = first(During(latest_ms - DAY_MS, None))
+    return places if len(places) == limit and places[-1].score == worst else first()
 
 
 def _records_at(table: Table, places: Sequence[_Place]) -> list[tuple[_Place, Feedback]]:

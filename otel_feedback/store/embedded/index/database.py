@@ -18,6 +18,10 @@ from otel_feedback.store.embedded.index.recent import RecentChanges
 from otel_feedback.store.embedded.reader import SqliteReader
 from otel_feedback.store.scan import DAY_MS
 
+# DuckDB keeps each block that it reads or writes until it meets its limit, though queries need few of them.
+LEAST_MEMORY_MB, MOST_MEMORY_MB = 96, 1000
+
+_ROWS_A_MB = 16_000
 _STEP_ROWS = 4096  # read from the file
 _BOOKS = (*TEXT_FIELDS, *COLLECTIONS)
 
@@ -57,7 +61,7 @@ class Index:
 
     def __init__(self, path: Path, secret: bytes) -> None:
         self.mid_step = False
-        self._memory_limit = ""
+        self.memory_mb = 0
         self.daily, self.labels = DailyFigures(), Labels()
         self.db = duckdb.connect(path, config=_SETTINGS)
         try:
@@ -79,10 +83,16 @@ class Index:
         self.columns = {column[0] for column in self.db.execute("FROM feedback LIMIT 0").description}
         self._positions = {row[0]: Position(*row[1:]) for row in self.db.execute("FROM positions").fetchall()}
 
-    def allow_memory(self, limit: str) -> None:
-        if limit != self._memory_limit:
-            self.db.execute(f"SET memory_limit = '{limit}'")
-            self._memory_limit = limit
+    @property
+    def query_memory_mb(self) -> int:
+        """Room for the columns that queries commonly read. One that needs more is given the most."""
+        rows = max((position.last_slot for position in self._positions.values()), default=0)
+        return min(max(rows // _ROWS_A_MB, LEAST_MEMORY_MB), MOST_MEMORY_MB)
+
+    def allow_memory(self, limit_mb: int) -> None:
+        if limit_mb != self.memory_mb:
+            self.db.execute(f"SET memory_limit = '{limit_mb}MB'")
+            self.memory_mb = limit_mb
 
     def tenant_code(self, tenant: str) -> int:
         return self.book.hash(tenant)

@@ -76,6 +76,8 @@ class DailyFigures:
             rows = _add_up(rows, width, adders)
         if not (rows or scan.keys):
             return [tuple(0 if figure.startswith("count") else None for figure in scan.figures)]
+        if scan.highest_first:
+            rows.sort(key=lambda row: (-row[width], [(key is None, key) for key in row[:width]]))
         return [row for row in rows if row[width]] if scan.skip_empty else rows
 
     def _parts(self, tenant: int, scan: Scan, run: Callable[[str], Rows]) -> Rows | None:

@@ -15,7 +15,7 @@ from otel_feedback.concurrency import BULK_TURN
 from otel_feedback.errors import Unavailable
 from otel_feedback.model.limits import MAX_QUERY_S
 from otel_feedback.store.base import Table
-from otel_feedback.store.embedded.index.database import Index, StaleIndex
+from otel_feedback.store.embedded.index.database import LEAST_MEMORY_MB, MOST_MEMORY_MB, Index, StaleIndex
 from otel_feedback.store.embedded.index.recent import RecentChanges
 from otel_feedback.store.embedded.index.table import IndexTable
 from otel_feedback.store.embedded.reader import SqliteReader
@@ -24,8 +24,6 @@ T = TypeVar("T")
 INDEX_FILE = "index.duckdb"
 
 _log = logging.getLogger(__name__)
-# DuckDB keeps each block that it writes until it meets its limit, though queries read few of them.
-_QUERY_MEMORY, _INDEXING_MEMORY = "1GB", "96MB"
 _EAGER_ROWS = 1000
 _DAMAGE = (StaleIndex, duckdb.Error)
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)  # no damage, and a rebuild would fare no better
@@ -45,11 +43,11 @@ class Indexer:
         self._path, self._secret, self._read = folder / INDEX_FILE, secret, read
         self._lock = threading.RLock()
         self._index: Index | None = None
-        self._indexing_memory = _INDEXING_MEMORY
+        self._indexing_mb = LEAST_MEMORY_MB
 
     def query(self, tenant: str, work: Callable[[Table], T]) -> T:
         def run(index: Index, reader: SqliteReader) -> T:
-            index.allow_memory(_QUERY_MEMORY)
+            index.allow_memory(max(index.query_memory_mb, self._indexing_mb))
             while index.lag(reader):
                 index.step(reader, self._recent)
                 if index.buffer_is_full:
@@ -73,7 +71,7 @@ class Indexer:
 
         def save(index: Index, _: SqliteReader) -> None:
             if flush or index.buffer_is_full:
-                index.allow_memory(self._indexing_memory)
+                index.allow_memory(self._indexing_mb)
                 index.save(tenant)
 
         may_wait = flush or self._index is None  # opening it takes a while
@@ -105,8 +103,8 @@ class Indexer:
             except _DAMAGE as error:
                 if any(os.strerror(number) in str(error) for number in _NO_ROOM):
                     raise Unavailable("the query index has no room on the disk") from error
-                if "memory" in str(error).lower() and self._indexing_memory != _QUERY_MEMORY:
-                    self._indexing_memory = _QUERY_MEMORY
+                if "memory" in str(error).lower() and self._indexing_mb != MOST_MEMORY_MB:
+                    self._indexing_mb = MOST_MEMORY_MB
                 else:
                     _log.warning("rebuilding the query index (%s)", type(error).__name__)
                     for file in self._path, self._path.with_name(f"{INDEX_FILE}.wal"):

@@ -15,7 +15,7 @@ from otel_feedback.model.record import LIST_FIELDS, Feedback, as_text
 from otel_feedback.store.base import Dialect, Dimension
 from otel_feedback.store.embedded.index.codes import UNSET
 from otel_feedback.store.embedded.index.collections import COLLECTIONS, LIST_KEY
-from otel_feedback.store.embedded.index.database import Index
+from otel_feedback.store.embedded.index.database import MOST_MEMORY_MB, Index
 from otel_feedback.store.embedded.reader import Row, SqliteReader
 from otel_feedback.store.scan import Rows, Scan
 from otel_feedback.store.sql import aggregate, check_label_size
@@ -49,7 +49,7 @@ class IndexTable:
         return field if field in self._index.columns else "NULL::DOUBLE"
 
     def contains(self, field: str, text: str | None) -> str:
-        return self._holds(Dimension(field), text)
+        return f"{self._column(field)} <> {UNSET}" if text is None else self._holds(Dimension(field), text)
 
     def has_metadata(self, key: str, text: str | None) -> str:
         return self._holds(Dimension("metadata", key), text)
@@ -69,10 +69,10 @@ class IndexTable:
         return f"{alias}.code", f"LEFT JOIN {members} AS {alias} ON {alias}.collection = {column}"
 
     def labels(self, dimension: Dimension, keys: Sequence[Any]) -> list[str | None]:
-        texts = self._index.labels.known(self._tenant, dimension)
-        if missing := set(keys).difference(texts, (UNSET, None)):
-            texts = {**texts, **self._read_labels(dimension, sorted(missing))}
-        return list(map(texts.get, keys))
+        texts = list(map(self._index.labels.known(self._tenant, dimension).get, keys))
+        if missing := {key for key, text in zip(keys, texts, strict=True) if text is None and key}:
+            return list(map(self._read_labels(dimension, sorted(missing)).get, keys, texts))
+        return texts
 
     def keys(self, field: str, texts: Sequence[str]) -> Sequence[Any]:
         return self._book.find_all(field, texts)
@@ -98,7 +98,10 @@ class IndexTable:
     def _run(self, sql: str, fetch: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
         try:
             return fetch(self._db.execute(sql))
-        except (duckdb.InterruptException, duckdb.OutOfMemoryException):
+        except (duckdb.InterruptException, duckdb.OutOfMemoryException) as error:
+            if isinstance(error, duckdb.OutOfMemoryException) and self._index.memory_mb < MOST_MEMORY_MB:
+                self._index.allow_memory(MOST_MEMORY_MB)
+                return self._run(sql, fetch)
             message = f"the query needs more than {MAX_QUERY_S} s or too much memory; narrow it"
             raise InvalidInput(message, "filters") from None
         except (duckdb.BinderException, duckdb.ParserException, duckdb.DataError) as error:
@@ -153,8 +156,10 @@ class IndexTable:
         return text_of(record, dimension.field)
 
     def _holds(self, dimension: Dimension, text: str | None) -> str:
+        if dimension.field not in self._index.columns:
+            return "false"
         value = "" if text is None else f"AND code = {self._book.hash(text)}"
-        return f"{self._column(dimension.field)} IN (SELECT collection FROM {self._members(dimension)} {value})"
+        return f"{dimension.field} IN (SELECT collection FROM {self._members(dimension)} {value})"
 
     def _members(self, dimension: Dimension) -> str:
         key = self._book.hash(LIST_KEY if dimension.key is None else dimension.key)
