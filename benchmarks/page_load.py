@@ -1,30 +1,47 @@
 """How long each view of the review page takes to become usable, in Chromium: on a first visit and later.
 
-Run it against a server that already holds data: python benchmarks/page_load.py URL [--key KEY]
+The dashboard has two times: to its figures and charts, and to its findings, which it asks for after those.
+Run it against a server that holds data, `python -m benchmarks.page_load URL [--key KEY]`, or without a URL to have
+one filled. That one is then restarted for each round, so that a first visit finds nothing in the server's memory either.
 """
 
 import argparse
 import json
 import shutil
 import statistics
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable
 from datetime import datetime, timedelta
+from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
 import httpx
 from playwright.sync_api import Browser, sync_playwright
 
-# Notes the first frame in which the view's content is there, nothing is loading and every chart is drawn.
+from benchmarks.ours import Ours
+from benchmarks.queries import count
+from benchmarks.subject import memory_mb
+from benchmarks.workload import FeedbackStream, Workload
+
+# Notes the first frame in which the view's content is there and every chart is drawn, and the first after that in
+# which nothing is loading.
 WATCH = """
 const key = %s, content = %s;
 if (key) localStorage.setItem(`otel-feedback${location.pathname}key`, JSON.stringify(key));
-window.usable = new Promise((resolve, reject) => {
+window.times = new Promise((resolve, reject) => {
+  let usable;
   (function look() {
     const failure = document.querySelector("[role=alert]");
     const drawn = [...document.querySelectorAll("canvas")].every((canvas) => window.Chart?.getChart(canvas));
+    const loading = [...document.querySelectorAll("[aria-busy=true]")];
+    if (document.querySelector(content) && drawn && loading.every((part) => part.closest(".findings")))
+      usable ??= performance.now();
+    const findings = document.querySelectorAll(".findings [role=group] :is(ul, .nothing)").length;
     if (failure) reject(new Error(failure.textContent));
     else if (performance.now() > 60000) reject(new Error(`${content} did not appear`));
-    else if (document.querySelector(content) && !document.querySelector("[aria-busy=true]") && drawn)
-      resolve(performance.now());
+    else if (usable && findings === document.querySelectorAll(".findings [role=group]").length)
+      resolve(findings ? { usable, findings: performance.now() } : { usable });
     else requestAnimationFrame(look);
   })();
 });
@@ -59,35 +76,69 @@ def views(url: str, key: str | None) -> dict[str, tuple[str, str]]:
     return found
 
 
-def usable_ms(browser: Browser, address: str, content: str, key: str | None) -> tuple[float, float]:
-    """With an empty cache, and then in a new tab that has the page's files cached."""
+def visits(browser: Browser, address: str, content: str, key: str | None) -> list[dict[str, float]]:
+    """The times with an empty cache, and then in a new tab that has the page's files cached."""
     with browser.new_context(timezone_id="UTC") as context:
         context.add_init_script(WATCH % (json.dumps(key), json.dumps(content)))
 
-        def visit() -> float:
+        def visit() -> dict[str, float]:
             with context.new_page() as page:
                 page.goto(address, wait_until="commit")
-                return page.evaluate("window.usable")
+                return page.evaluate("window.times")
 
-        return visit(), visit()
+        return [visit(), visit()]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("url")
-    parser.add_argument("--key", help="a key with the read scope, if the server has keys")
-    parser.add_argument("--rounds", type=int, default=5)
-    options = parser.parse_args()
-    url = options.url.rstrip("/")
+def measure(server: Callable[[], str], key: str | None, rounds: int) -> None:
+    """`server` gives the URL for the next first visit."""
+    url = server()
     with sync_playwright() as playwright:
         only_the_server = f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {urlsplit(url).hostname}"
         flags = [only_the_server, "--no-proxy-server"]
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        print(f"{'view, median ms':<30}{'first visit':>12}{'later':>12}")
-        for name, (view, content) in views(url, options.key).items():
-            times = [usable_ms(browser, f"{url}/#/{view}", content, options.key) for _ in range(options.rounds)]
-            first, later = map(statistics.median, zip(*times, strict=True))
-            print(f"{name:<30}{first:>12.0f}{later:>12.0f}", flush=True)
+        print(f"{'view, median ms':<44}{'first visit':>12}{'later':>12}")
+        for name, (view, content) in views(url, key).items():
+            times = defaultdict(list)
+            for _ in range(rounds):
+                first, later = visits(browser, f"{server()}/#/{view}", content, key)
+                for part in first:
+                    times[name if part == "usable" else f"{name}, with {part}"].append((first[part], later[part]))
+            for line, pairs in times.items():
+                first, later = map(statistics.median, zip(*pairs, strict=True))
+                print(f"{line:<44}{first:>12.0f}{later:>12.0f}", flush=True)
+
+
+def measure_own(ours: Ours, rounds: int) -> None:
+    peaks = []
+
+    def restarted() -> str:
+        peaks.append(memory_mb(ours.process.pid)[1])
+        ours.stop()
+        ours.start()
+        ours.ask([count()])  # opens the index
+        return f"http://127.0.0.1:{ours.http_port}"
+
+    measure(restarted, ours.keys[ours.tenant], rounds)
+    print(f"The server's memory at its peak: {max(*peaks[1:], memory_mb(ours.process.pid)[1]):.0f} MB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("url", nargs="?")
+    parser.add_argument("--key", help="a key with the read scope, if the server has keys")
+    parser.add_argument("--size", type=int, default=1_000_000, help="the records to fill a server with, without a URL")
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    if options.url:
+        return measure(lambda: options.url.rstrip("/"), options.key, options.rounds)
+    with tempfile.TemporaryDirectory() as folder:
+        ours = Ours(Path(folder), None, connections=4)
+        ours.start()
+        try:
+            ours.add_feedback(FeedbackStream(Workload(seed=1), options.size))
+            measure_own(ours, options.rounds)
+        finally:
+            ours.stop()
 
 
 if __name__ == "__main__":
