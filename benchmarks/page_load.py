@@ -2,7 +2,7 @@
 
 The dashboard has two times: to its figures and charts, and to its findings, which it asks for after those.
 Run it against a server that holds data, `python -m benchmarks.page_load URL [--key KEY]`, or without a URL to have
-one filled. That one is then restarted for each round, so that a first visit finds nothing in the server's memory either.
+one filled. That one is restarted for each round, so that a first visit finds nothing in the server's memory either.
 """
 
 import argparse
