@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import msgspec
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
 
 from otel_feedback.context.conventions import Conventions
 from otel_feedback.errors import ConfigError, InvalidInput
@@ -69,7 +70,10 @@ class FeedbackRecorder:
 
         provider = tracer_provider or trace.get_tracer_provider()
         self._processor = FeedbackSpanProcessor()
-        if hasattr(provider, "add_span_processor"):  # with tracing off there is none
+        if isinstance(provider, TracerProvider):
+            # Not a subclass's method: Phoenix's would remove the application's exporter.
+            TracerProvider.add_span_processor(provider, self._processor)
+        elif hasattr(provider, "add_span_processor"):  # with tracing off there is none
             provider.add_span_processor(self._processor)
         resource = getattr(provider, "resource", None) or Resource.create()
         self._relay = relay_context(dict(resource.attributes))
