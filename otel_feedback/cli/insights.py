@@ -44,7 +44,8 @@ def why(
         note(f"No numbers of type {feedback_type} match. An evaluator's count only with --source.")
         return
     before = f", against {_share(found.previous_negative_rate)} of {found.previous_count:,} before" if compare else ""
-    print(printable(f"{feedback_type}: {_share(found.negative_rate)} of {found.count:,} votes are negative{before}."))
+    votes = "1 vote is" if found.count == 1 else f"{found.count:,} votes are"
+    print(printable(f"{feedback_type}: {_share(found.negative_rate)} of {votes} negative{before}."))
     for driver in found.drivers:
         print(f"\n{printable(driver.description)}\n  {printable(_options(driver.filters))}")
     print("\nThese go with negative feedback; that does not prove a cause." if found.drivers else "Nothing stands out.")
