@@ -3,7 +3,7 @@ import { get } from "../lib/api.js";
 import { formatNumber } from "../lib/format.js";
 import { useLoad } from "../lib/load.js";
 import { bucketsOf, describePeriod, periodParams, startOfDay, usePeriod } from "../lib/period.js";
-import { html, useLayoutEffect, useState } from "../lib/preact.js";
+import { html, useLayoutEffect, useRef, useState } from "../lib/preact.js";
 import { changed, go, link, replace } from "../lib/router.js";
 import { Filters, PeriodPicker } from "../ui/filter-bar.js";
 import { UnlessFirstRun } from "../ui/first-run.js";
@@ -43,14 +43,19 @@ async function loadFigures(params, period, signal) {
 export function Dashboard({ params }) {
   useState(loadChartLibrary); // so that it arrives with the figures, not after them
   const period = usePeriod(params, DEFAULT_RANGE);
-  const figures = useLoad(`${params} ${period.start}`, (signal) => loadFigures(params, period, signal), FIGURES);
+  const [address, pinned] = [link("dashboard", params), useRef({})];
+  const asked = address === pinned.current.shown ? pinned.current.asked : address;
+  const figures = useLoad(`${asked} ${period.start}`, (signal) => loadFigures(params, period, signal), FIGURES);
   const alerts = useAlerts();
 
-  // The type goes into the address, so that neither another period nor new feedback changes it.
+  // The type goes into the address, so that neither another period nor new feedback changes it. Both addresses
+  // stand for the same figures, which are not read again.
   const shown = !figures.loading && figures.data?.type && link("dashboard", figures.data.params);
   useLayoutEffect(() => {
-    if (shown && shown !== link("dashboard", params)) replace(shown);
-  }, [shown, `${params}`]);
+    if (!shown || shown === address) return;
+    pinned.current = { asked, shown };
+    replace(shown);
+  }, [shown, address]);
 
   function content(data) {
     const { types, type } = data;

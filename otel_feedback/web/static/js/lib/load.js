@@ -4,6 +4,7 @@ import { useEffect, useLayoutEffect, useRef, useState } from "./preact.js";
 
 export const POLL_MS = 3000;
 const REST_FACTOR = 5; // a slow read is followed by a longer pause, so that an open tab never keeps a server busy
+const latestStamps = new WeakMap();
 
 /**
  * Runs `load(signal, last)` whenever `key` changes. Until it answers, the data of the last key stays, with `loading`
@@ -27,7 +28,9 @@ export function useLoad(key, load, { everyMs, stamp } = {}) {
       queued = null;
       clearTimeout(timer);
       try {
-        const now = await stamp?.(signal);
+        // Any stamp from before a read will do for it, so a first read need not wait for a new one.
+        const now = (!last.stamp && latestStamps.get(stamp)) || (await stamp?.(signal));
+        if (stamp) latestStamps.set(stamp, now);
         const data = stamp && now === last.stamp ? last.data : await load(signal, last.data);
         last = { data, stamp: now };
         if (!signal.aborted) setResult({ key, data });
