@@ -2,7 +2,6 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable
 from datetime import datetime
 from functools import reduce
 from itertools import compress
@@ -15,7 +14,7 @@ from msgspec.structs import astuple
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.filters import LABEL
 from otel_feedback.model.record import FIELDS, NUMBER_FIELDS, TEXT_FIELDS
-from otel_feedback.store.embedded.index.codes import UNSET, CodeBook
+from otel_feedback.store.embedded.index.codes import UNSET, WHOLE, CodeBook
 from otel_feedback.store.embedded.index.collections import COLLECTIONS, MEMBER_COLUMNS, BufferedCollections
 from otel_feedback.store.embedded.reader import Row
 
@@ -31,9 +30,9 @@ class Buffer:
     def __init__(self, book: CodeBook) -> None:
         self._book = book
         self.stale_slots: dict[int, list[int]] = {}  # for each tenant here, those that the index may have rows for
-        self._slots, self._is_live = array("Q"), bytearray()  # of every change; the rest is of live ones only
-        self._tenants, self._seqs, self._seconds, self._numbers = array("Q"), array("Q"), array("d"), array("d")
-        self._codes: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
+        self._slots, self._is_live = array(WHOLE), bytearray()  # of every change; the rest is of live ones only
+        self._tenants, self._seqs, self._seconds, self._numbers = array(WHOLE), array(WHOLE), array("d"), array("d")
+        self._codes: defaultdict[str, array[int]] = defaultdict(lambda: array(WHOLE))
         self._amounts: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
         self._collections = {name: BufferedCollections(name, book) for name in COLLECTIONS}
 
@@ -49,7 +48,7 @@ class Buffer:
         for start in range(0, len(rows), _ROWS_AT_ONCE):
             seqs, _, entries, slots = zip(*map(astuple, rows[start : start + _ROWS_AT_ONCE]), strict=True)
             is_live = bytes([entry.sent is not None for entry in entries])
-            self._slots.extend(slots)
+            self._slots.fromlist(list(slots))
             self._is_live += is_live
             self._add_live(tenant, list(compress(entries, is_live)), list(compress(seqs, is_live)))
             stale += [slot for slot in slots if slot <= last_slot]
@@ -103,18 +102,18 @@ class Buffer:
         for name, collections in self._collections.items():
             if any(fields[name]):
                 self._add_codes(name, collections.add(len(self._seqs), fields[name]))
-        self._tenants += array("Q", [tenant]) * len(entries)
+        self._tenants += array(WHOLE, [tenant]) * len(entries)
         self._seqs.fromlist(seqs)
         self._seconds.fromlist(list(map(datetime.timestamp, fields["timestamp"])))
         self._numbers.fromlist([np.nan if type(value) is str else value for value in fields["value"]])  # read as null
 
-    def _add_codes(self, name: str, codes: Iterable[int]) -> None:
-        self._padded(name).fromlist(list(codes))
+    def _add_codes(self, name: str, codes: list[int]) -> None:
+        self._padded(name).fromlist(codes)
 
     def _padded(self, name: str) -> "array[int]":
         """A column's codes, unset for the rows that came without it."""
         codes = self._codes[name]
-        codes += array("q", [UNSET]) * (len(self._seqs) - len(codes))
+        codes += array(WHOLE, [UNSET]) * (len(self._seqs) - len(codes))
         return codes
 
     def _padded_amounts(self, name: str) -> "array[float]":

@@ -14,6 +14,8 @@ Codes = NDArray[np.int64]
 UNSET = 0
 LARGE = 1 << 62
 """Set in every code that is not small."""
+WHOLE = "L"
+"""Of the 64-bit types that `array` has, the one that it fills three times as quickly."""
 
 _SMALL_CODES = 1023
 
@@ -44,13 +46,13 @@ class CodeBook:
         hashes = self.hashes(texts)
         return list(map(self._small[column].get, hashes, hashes))
 
-    def assign(self, column: str, texts: Sequence[str | None]) -> Iterable[int]:
+    def assign(self, column: str, texts: Sequence[str | None]) -> list[int]:
         """The code of each text, giving out small codes while they last."""
         if self.has_many(column) and all(texts):  # mostly ids: quicker to hash than to compare
             return self._assign_each(column, texts)
         distinct = set(texts) - {None}
         code_of = dict(zip(distinct, self._assign_each(column, distinct), strict=True)) | {None: UNSET}
-        return [code_of[text] for text in texts]
+        return list(map(code_of.__getitem__, texts))
 
     def count(self, column: str) -> int:
         """How many small codes it has given out."""
@@ -60,11 +62,11 @@ class CodeBook:
         """Whether its small codes have run out."""
         return len(self._small.get(column, ())) == _SMALL_CODES
 
-    def _assign_each(self, column: str, texts: Collection[Any]) -> Iterable[int]:
+    def _assign_each(self, column: str, texts: Collection[Any]) -> list[int]:
         digests, small = self.hashes(texts), self._small[column]
         if len(small) < _SMALL_CODES:
             for digest in digests:
                 if digest not in small and (code := len(small) + 1) <= _SMALL_CODES:
                     small[digest] = code
                     self.unsaved.append((column, digest, code))
-        return map(small.get, digests, digests)
+        return list(map(small.get, digests, digests))

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from otel_feedback.model.record import LIST_FIELDS, as_text
-from otel_feedback.store.embedded.index.codes import LARGE, CodeBook, Codes
+from otel_feedback.store.embedded.index.codes import LARGE, WHOLE, CodeBook, Codes
 
 COLLECTIONS = (*LIST_FIELDS, "metadata")
 MEMBER_COLUMNS = ("kind", "collection", "key", "code")
@@ -27,8 +27,8 @@ class BufferedCollections:
 
     def __init__(self, name: str, book: CodeBook) -> None:
         self._name, self._book = name, book
-        self._rows, self._sizes = array("Q"), array("Q")  # of the collections whose members the index lacks
-        self._keys, self._texts = array("q"), array("q")  # the hashes of those members
+        self._rows, self._sizes = array(WHOLE), array(WHOLE)  # of the collections whose members the index lacks
+        self._keys, self._texts = array(WHOLE), array(WHOLE)  # the hashes of those members
 
     @property
     def member_count(self) -> int:
@@ -37,7 +37,7 @@ class BufferedCollections:
     def add(self, first_row: int, collections: Sequence[Any]) -> list[int]:
         last_known = self._book.count(self._name)
         texts = [_encode(collection).decode() if collection else None for collection in collections]
-        codes = list(self._book.assign(self._name, texts))
+        codes = self._book.assign(self._name, texts)
         new = [at for at, own in enumerate(codes) if own > last_known]
         sizes, keys, members = (_metadata if self._name == "metadata" else _lists)([collections[at] for at in new])
         self._rows.fromlist([first_row + at for at in new])
@@ -55,7 +55,7 @@ class BufferedCollections:
         # A small code outlives the row that brought it, and is listed once.
         kept = np.repeat(np.where(collections < LARGE, is_first, is_latest[rows]), sizes)
         kinds = np.full(len(kept), COLLECTIONS.index(self._name))
-        members = np.array([kinds, np.repeat(collections, sizes), self._keys, self._texts])
+        members = np.array([kinds, np.repeat(collections, sizes), self._keys, self._texts], np.int64)
         return codes, members[:, kept]
 
 
