@@ -8,7 +8,7 @@ import pytest
 from otel_feedback.model.requests import DeleteTracesRequest, WriteRequest
 from otel_feedback.service.privacy import deletes
 from otel_feedback.service.query import listing
-from otel_feedback.service.write import api_writes, deferred, ingest, linking
+from otel_feedback.service.write import api_writes, deferred, ingest, linking, readings
 from tests.support import wire
 
 ROOT, CALL = wire.agent_run(message_id="m1")
@@ -19,7 +19,7 @@ IMAGE = wire.span("dd" * 8, {"image": os.urandom(linking.INLINE_TRACE_BYTES).hex
 @pytest.fixture
 def decodes(core, monkeypatch):
     """For each decoding of a trace, whether it was inside a write."""
-    seen, writing, write, decode = [], threading.local(), core.store.write, linking._decoded
+    seen, writing, write, decode = [], threading.local(), core.store.write, readings.load_spans
 
     def watched_write(*arguments):
         writing.now = True
@@ -29,12 +29,11 @@ def decodes(core, monkeypatch):
             writing.now = False
 
     def watched_decode(*arguments):
-        for pair in decode(*arguments):
-            seen.append(getattr(writing, "now", False))
-            yield pair
+        seen.append(getattr(writing, "now", False))
+        return decode(*arguments)
 
     monkeypatch.setattr(core.store, "write", watched_write)
-    monkeypatch.setattr(linking, "_decoded", watched_decode)
+    monkeypatch.setattr(readings, "load_spans", watched_decode)
     return seen
 
 

@@ -17,7 +17,7 @@ from otel_feedback.model.span_attributes import MESSAGE_ID
 from otel_feedback.service.insights import answers
 from otel_feedback.service.privacy import deletes, erasure, retention
 from otel_feedback.service.summaries import follower, summary
-from otel_feedback.service.write import ingest, linking
+from otel_feedback.service.write import ingest, readings
 from otel_feedback.store.summaries import POINTERS, SUMMARIES
 from tests.operations.test_retention import DAY, later, send, send_spans
 from tests.support import wire
@@ -163,14 +163,14 @@ def test_a_long_growing_trace_is_read_a_few_times_and_its_last_span_is_not_misse
 
 @pytest.mark.parametrize("then", [follow, bool], ids=["summarized", "not yet"])
 def test_a_huge_trace_is_counted_erased_and_deleted_in_parts(core, then, monkeypatch):
-    monkeypatch.setattr(linking, "PART_BYTES", 3000)
+    monkeypatch.setattr(readings, "PART_BYTES", 3000)
     for key, organization in zip(TRACES, ["acme", "other", "third"], strict=False):
         for number, named in enumerate([{"user.id": "ada"}, {}, {"feedback.context.organization_id": organization}], 1):
             call = {"gen_ai.operation.name": "chat", "input": os.urandom(1000).hex(), **named}
             ingest.receive_spans(core, "t", wire.traces(wire.span(f"{number:016x}", call, key, wire.ROOT_SPAN)))
         send_spans(core, key)
     then(core)
-    with mock.patch.object(linking, "load_spans", wraps=linking.load_spans) as decoded:
+    with mock.patch.object(readings, "load_spans", wraps=readings.load_spans) as decoded:
         [group] = answers.breakdown(core, "t", AnswersRequest(["entityName"])).groups
         assert (group.dimensions, group.answers) == ({"entityName": "helper"}, 3)
         erasure.erase(core, "t", EraseRequest("ada", "acme"), lambda *_: [])

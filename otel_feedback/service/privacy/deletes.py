@@ -9,7 +9,7 @@ from otel_feedback.model.requests import DeleteRequest, DeleteTracesRequest, Sco
 from otel_feedback.service.core import Core
 from otel_feedback.service.privacy.sweep import deletable_feedback, deletable_traces, last_start
 from otel_feedback.service.write.apply import mark_stored_traces, store_deletions
-from otel_feedback.service.write.linking import trace_parts
+from otel_feedback.service.write.readings import trace_parts
 from otel_feedback.service.write.versions import deleted
 from otel_feedback.store.base import Transaction
 

@@ -28,7 +28,7 @@ from otel_feedback.service.leases import Lease
 from otel_feedback.service.privacy.markers import Markers
 from otel_feedback.service.privacy.sweep import deletable_traces, last_start, matching
 from otel_feedback.service.summaries.people import candidates
-from otel_feedback.service.write import linking
+from otel_feedback.service.write import readings
 from otel_feedback.service.write.apply import mark_stored_traces
 from otel_feedback.service.write.versions import deleted
 from otel_feedback.store.base import Reader, Transaction
@@ -121,16 +121,16 @@ class _Erasure:
         """Those of them that are the person's."""
         self._core.check_running()
         with self._core.store.read(self._tenant) as reader:
-            parts = reader.traces(trace_ids, linking.PART_BYTES)
+            parts = reader.traces(trace_ids, readings.PART_BYTES)
             likely = {key for key, data in parts if any(sign in data for sign in self._signs)}
-            found = groupby(linking.trace_parts(reader, self._core.conventions, likely), itemgetter(0))
+            found = groupby(readings.trace_parts(reader, self._core.conventions, likely), itemgetter(0))
             starts = {key: at for key, own in found if (at := self._last_start(part for _, part in own)) is not None}
         for batch in deletable_traces(self._core, self._tenant, starts):
             self._commit(partial(self._mark, {key: starts[key] for key in batch}))
         if time.monotonic() - self._renewed > _RENEW_S:
             self._commit(lambda tx: ((), 0))
 
-    def _last_start(self, parts: Iterable[linking.StoredTrace]) -> int | None:
+    def _last_start(self, parts: Iterable[readings.StoredTrace]) -> int | None:
         """When the trace's last span began, if it is the person's."""
         start, beside_user, organizations = 0, set[str | None](), set[str]()
         for part in parts:

@@ -8,7 +8,7 @@ import msgspec
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.filters import Filter, matches
 from otel_feedback.service.core import Core
-from otel_feedback.service.write.linking import StoredTrace
+from otel_feedback.service.write.readings import StoredTrace
 from otel_feedback.store import sql
 from otel_feedback.store.base import Transaction
 from otel_feedback.store.batches import in_batches

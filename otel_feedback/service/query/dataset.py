@@ -13,7 +13,8 @@ from otel_feedback.model.record import Feedback, to_json_object
 from otel_feedback.otlp.stored_span import load_spans
 from otel_feedback.service.core import Core
 from otel_feedback.service.query.traces import CORRECTION, Answers, corrections, last_turns
-from otel_feedback.service.write.linking import StoredTrace, needed_thread
+from otel_feedback.service.write.linking import needed_thread
+from otel_feedback.service.write.readings import StoredTrace
 
 _BYTES_HELD = 8 * MIB
 

@@ -15,7 +15,7 @@ from otel_feedback.model.responses import Response
 from otel_feedback.model.times import NS_PER_MS, iso_ms, to_ms
 from otel_feedback.service.core import Core
 from otel_feedback.service.links import trace_link
-from otel_feedback.service.write.linking import StoredTrace, stored_traces
+from otel_feedback.service.write.readings import StoredTrace, stored_traces
 from otel_feedback.store.base import Reader
 
 CORRECTION = "correction"

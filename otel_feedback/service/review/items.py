@@ -13,7 +13,7 @@ from otel_feedback.service.core import Core
 from otel_feedback.service.links import trace_link
 from otel_feedback.service.query.traces import CORRECTION, Answers, excerpts, last_turns
 from otel_feedback.service.review.records import Reading
-from otel_feedback.service.write.linking import StoredTrace, stored_traces
+from otel_feedback.service.write.readings import StoredTrace, stored_traces
 from otel_feedback.store.base import Reader
 
 _RECORDS_AN_ITEM = 50

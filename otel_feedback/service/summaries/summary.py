@@ -16,7 +16,7 @@ from otel_feedback.model.entry import Entry
 from otel_feedback.model.span_attributes import attribute_text
 from otel_feedback.model.times import NS_PER_MS
 from otel_feedback.service.core import Core
-from otel_feedback.service.write.linking import StoredTrace, trace_parts
+from otel_feedback.service.write.readings import StoredTrace, trace_parts
 from otel_feedback.store.base import Reader
 from otel_feedback.store.summaries import POINTERS, SUMMARIES, Pointed, summary_key
 

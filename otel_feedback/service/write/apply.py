@@ -12,7 +12,8 @@ from otel_feedback.model.spans import TraceChunk
 from otel_feedback.service.core import Core
 from otel_feedback.service.privacy.markers import Markers, dated_before
 from otel_feedback.service.write import votes
-from otel_feedback.service.write.linking import StoredTrace, link, needed_thread, trace_parts
+from otel_feedback.service.write.linking import link, needed_thread
+from otel_feedback.service.write.readings import Readings, trace_parts
 from otel_feedback.service.write.versions import arrival_times, deleted, redate
 from otel_feedback.store.base import Reader, Transaction
 
@@ -31,7 +32,11 @@ class Applied:
 
 
 def apply_writes(
-    core: Core, tx: Transaction, writes: Sequence[Entry], stored: dict[str, Entry] | None = None
+    core: Core,
+    tx: Transaction,
+    writes: Sequence[Entry],
+    stored: dict[str, Entry] | None = None,
+    readings: Readings | None = None,
 ) -> Applied:
     """Merge, rehydrate and store. Pass `stored` if it was read already."""
     now, markers = core.now_ns(), Markers(tx, core.store.secret)
@@ -55,7 +60,8 @@ def apply_writes(
                 old, write if write.action == "create" else redate(write, old, now, arrivals)
             )
             applied.discarded += bool(write.sent and not new.sent and not new.superseded)
-    _link_and_store(core, tx, markers, [e for e in merged.values() if e is not stored.get(e.id)], applied, stored)
+    changed = [entry for entry in merged.values() if entry is not stored.get(entry.id)]
+    _link_and_store(core, tx, markers, changed, applied, stored, readings)
     return applied
 
 
@@ -63,14 +69,14 @@ def relink(
     core: Core,
     tx: Transaction,
     entries: Sequence[Entry],
-    decoded: Mapping[str, StoredTrace] | None = None,
+    readings: Readings | None = None,
     whole_traces: bool = False,
 ) -> Applied:
     """Rehydrate stored entries again. With `whole_traces`, they are all that is on their traces."""
     applied = Applied()
     if entries:
         markers, stored = Markers(tx, core.store.secret), {entry.id: entry for entry in entries}
-        _link_and_store(core, tx, markers, entries, applied, stored, decoded, whole_traces)
+        _link_and_store(core, tx, markers, entries, applied, stored, readings, whole_traces)
         applied.discarded = 0
     return applied
 
@@ -153,10 +159,10 @@ def _link_and_store(
     entries: Sequence[Entry],
     applied: Applied,
     stored: Mapping[str, Entry],
-    decoded: Mapping[str, StoredTrace] | None = None,
+    readings: Readings | None = None,
     whole_traces: bool = False,
 ) -> None:
-    linked = link(tx, core.conventions, markers, entries, decoded or {})
+    linked = link(tx, core.conventions, markers, entries, readings or {})
     changed = [entry for entry in linked.entries if entry is not stored.get(entry.id) or entry.id in linked.orphaned]
     # Linking can show that feedback is on a deleted trace or an erased person's.
     for entry, covered in zip(changed, markers.covering(changed), strict=True):

@@ -3,7 +3,6 @@
 The write that could not link leaves a note. Its own request then does the work, or else the server's housekeeping.
 """
 
-import threading
 from collections.abc import Collection, Iterable
 
 import msgspec
@@ -11,11 +10,11 @@ import msgspec
 from otel_feedback.model.entry import Entry
 from otel_feedback.service.core import Core
 from otel_feedback.service.write import apply
-from otel_feedback.service.write.linking import StoredTrace, stored_traces
+from otel_feedback.service.write.readings import StoredTrace, read_traces
 from otel_feedback.store.base import Reader, Transaction
+from otel_feedback.store.batches import in_batches
 
-_NOTES_AT_ONCE = 1000
-_DECODING = threading.Semaphore(2)  # each holds a trace in memory
+_NOTES_AT_ONCE, _TRACES_AT_ONCE = 1000, 200
 
 
 def link_waiting(core: Core, tenant: str) -> None:
@@ -38,32 +37,35 @@ def link_now(core: Core, tenant: str, keys: Iterable[str]) -> dict[str, Entry]:
         trace_id, feedback_id = msgspec.json.decode(key)
         by_trace.setdefault(trace_id, {})[key] = feedback_id
     changed: dict[str, Entry] = {}
-    for trace_id, waiting in by_trace.items():
-        with _DECODING:
-            changed |= _link_trace(core, tenant, trace_id, waiting)
+    for batch in in_batches(by_trace.items(), lambda _: 1, _TRACES_AT_ONCE):
+        changed |= _link_traces(core, tenant, dict(batch))
     return changed
 
 
-def _link_trace(core: Core, tenant: str, trace_id: str, waiting: dict[str, str | None]) -> dict[str, Entry]:
+def _link_traces(core: Core, tenant: str, by_trace: dict[str, dict[str, str | None]]) -> dict[str, Entry]:
+    ids: set[str] = set()
+
+    def entries_on(trace_id: str, trace: StoredTrace) -> list[Entry]:
+        entries = _entries(reader, trace_id, trace, by_trace[trace_id].values())
+        ids.update(entry.id for entry in entries)
+        return entries
+
     with core.store.read(tenant) as reader:
-        notes, sizes = reader.notes(apply.UNLINKED, waiting), reader.trace_sizes([trace_id])
+        notes = reader.notes(apply.UNLINKED, [key for waiting in by_trace.values() for key in waiting])
         if not notes:
             return {}
-        traces = dict(stored_traces(reader, core.conventions, [trace_id]))
-        for trace in traces.values():
-            for sent in filter(None, (entry.sent for entry in _entries(reader, trace_id, trace, waiting.values()))):
-                trace.derive(sent.span_id, None if sent.trace_id else sent.message_id)  # the trace keeps what it reads
+        due = [trace_id for trace_id, waiting in by_trace.items() if not notes.keys().isdisjoint(waiting)]
+        sizes = reader.trace_sizes(due)
+        readings = read_traces(reader, core.conventions, sizes, entries_on)
 
     def work(tx: Transaction) -> dict[str, Entry]:
-        now_sizes = tx.trace_sizes([trace_id])
-        changed = {}
-        if now_sizes and traces:
-            changed = apply.relink(core, tx, _entries(tx, trace_id, traces[trace_id], waiting.values()), traces).changed
+        now_sizes = tx.trace_sizes(due)
+        stored = {key: own for key, own in readings.items() if key in now_sizes}
+        changed = apply.relink(core, tx, [*tx.get(ids).values()], stored).changed
         # A note that was written again asks for more than this has seen.
         current = tx.notes(apply.UNLINKED, notes)
         tx.drop_notes(apply.UNLINKED, [key for key in notes if current.get(key) == notes[key]])
-        if now_sizes and now_sizes != sizes:
-            apply.defer(tx, [(trace_id, None)])
+        apply.defer(tx, [(key, None) for key, size in now_sizes.items() if size != sizes.get(key)])
         return changed
 
     return core.store.write(tenant, work)

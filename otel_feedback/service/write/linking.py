@@ -1,30 +1,23 @@
 """Joining feedback to its stored trace."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from otel_feedback.context.conventions import Conventions
-from otel_feedback.context.rehydrate import ReadResources, Trace
 from otel_feedback.model.entry import Derived, Entry
 from otel_feedback.model.ids import may_repeat, normal_trace_id
 from otel_feedback.model.limits import MIB
 from otel_feedback.model.record import Context, Feedback, conversation_of
-from otel_feedback.otlp.stored_span import StoredSpan, load_spans
 from otel_feedback.service.privacy.markers import Markers, dated_before
 from otel_feedback.service.write import votes
+from otel_feedback.service.write.readings import Reading, Readings, decoded, naming_of, read, read_traces
 from otel_feedback.store.base import Reader
 
-StoredTrace = Trace[StoredSpan]
-
 # Other writes wait while a transaction decodes, so it leaves larger traces to `deferred`.
-INLINE_TRACE_BYTES, INLINE_TRACE_SPANS, INLINE_TOTAL_BYTES = 256 * 1024, 200, 32 * MIB
+INLINE_TRACE_BYTES, INLINE_TRACE_SPANS, INLINE_TOTAL_BYTES = 256 * 1024, 200, 4 * MIB
 
-PART_BYTES = 24 * MIB
-
-_MOST_RESOURCES = 1024
 _AMBIGUOUS = Derived({}, link="ambiguous")
 _TARGET_FIELDS = ("trace_id", "span_id")
 
@@ -35,14 +28,23 @@ class Linked(NamedTuple):
     deferred: dict[str, list[str]]  # by trace, the ids of those that wait because it is large
 
 
-def stored_traces(reader: Reader, conventions: Conventions, ids: Collection[str]) -> Iterator[tuple[str, StoredTrace]]:
-    """Those that are stored, decoded one at a time."""
-    return _decoded(reader.traces(ids), conventions)
+class ReadAhead(NamedTuple):
+    """What the traces said before a transaction began, and how large they were then."""
+
+    readings: Readings
+    sizes: Mapping[str, int]
+
+    def still_true(self, reader: Reader) -> Readings:
+        sizes = reader.trace_sizes(self.readings) if self.readings else {}
+        return {key: self.readings[key] for key, size in sizes.items() if size == self.sizes[key]}
 
 
-def trace_parts(reader: Reader, conventions: Conventions, ids: Collection[str]) -> Iterator[tuple[str, StoredTrace]]:
-    """As `stored_traces`, but a huge one comes in parts, one after another. Nothing bounds a trace's size."""
-    return _decoded(reader.traces(ids, PART_BYTES), conventions)
+def read_ahead(reader: Reader, conventions: Conventions, markers: Markers, entries: Sequence[Entry]) -> ReadAhead:
+    waiting = _by_trace(reader, markers, Linked(list(entries), {}, {}))
+    sizes = reader.trace_sizes(waiting) if waiting else {}
+    return ReadAhead(
+        read_traces(reader, conventions, sizes, lambda key, _: (entries[at] for at in waiting[key])), sizes
+    )
 
 
 def link(
@@ -50,19 +52,22 @@ def link(
     conventions: Conventions,
     markers: Markers,
     entries: Sequence[Entry],
-    decoded: Mapping[str, StoredTrace],
+    readings: Readings,
 ) -> Linked:
-    """The entries with what their traces now say. `decoded` has the traces that the caller has read already."""
-    linked, waiting = Linked(list(entries), {}, {}), dict[str, list[int]]()
-    for position, trace_id in _traces_of(reader, markers, linked):
-        waiting.setdefault(trace_id, []).append(position)
-
-    known = ((key, decoded[key]) for key in decoded.keys() & waiting.keys())
-    unread = waiting.keys() - decoded.keys()
-    large: set[str] = set()
-    for trace_id, trace in chain(known, _decoded(_small(reader, unread, large), conventions)):
+    """The entries with what their traces now say. `readings` has what the caller has read already."""
+    linked, large = Linked(list(entries), {}, {}), set[str]()
+    waiting = _by_trace(reader, markers, linked)
+    known = {
+        key: readings[key]
+        for key in readings.keys() & waiting.keys()
+        if all(naming_of(entries[position]) in readings[key] for position in waiting[key])
+    }
+    for trace_id, trace in decoded(_small(reader, waiting.keys() - known.keys(), large), conventions):
+        known[trace_id] = read(trace, (entries[position] for position in waiting[trace_id]))
+    for trace_id, own in known.items():
         for position in waiting[trace_id]:
-            linked.entries[position] = _link_one(entries[position], trace_id, trace)
+            entry = entries[position]
+            linked.entries[position] = _link_one(entry, trace_id, own[naming_of(entry)])
     linked.deferred.update({key: [entries[position].id for position in waiting[key]] for key in large})
     for position, entry in enumerate(linked.entries):
         if entry.aliases is None and entry.action == "replace":
@@ -80,6 +85,13 @@ def _is_another_conversation(sent: Feedback, context: Context) -> bool:
     pairs = [(getattr(sent, name), context.get(name)) for name in ("thread_id", "session_id")]
     named, found = zip(*pairs, strict=True)
     return any(map(all, pairs)) and set(filter(None, named)).isdisjoint(found)
+
+
+def _by_trace(reader: Reader, markers: Markers, linked: Linked) -> dict[str, list[int]]:
+    positions: dict[str, list[int]] = {}
+    for position, trace_id in _traces_of(reader, markers, linked):
+        positions.setdefault(trace_id, []).append(position)
+    return positions
 
 
 def _traces_of(reader: Reader, markers: Markers, linked: Linked) -> Iterator[tuple[int, str]]:
@@ -128,20 +140,10 @@ def _small(reader: Reader, ids: Collection[str], large: set[str]) -> Iterator[tu
             yield trace_id, data
 
 
-def _decoded(traces: Iterator[tuple[str, bytes]], conventions: Conventions) -> Iterator[tuple[str, StoredTrace]]:
-    resources: dict[bytes, Mapping[str, Any]] = {}
-    read: ReadResources = {}
-    for trace_id, data in traces:
-        if len(resources) > _MOST_RESOURCES:
-            resources, read = {}, {}
-        yield trace_id, Trace(load_spans(data, resources), conventions, read)
-
-
-def _link_one(entry: Entry, trace_id: str, trace: StoredTrace) -> Entry:
-    sent = entry.sent
+def _link_one(entry: Entry, trace_id: str, reading: Reading) -> Entry:
+    sent, derived = entry.sent, reading.derived
     assert sent
-    target = sent.span_id, None if sent.trace_id else sent.message_id
-    if (derived := trace.derive(*target)) is None:
+    if derived is None:
         return entry
     if needed_thread(entry) and _is_another_conversation(sent, derived.context):
         return votes.with_aliases(replace(entry, derived=None)) if entry.derived else entry
@@ -158,7 +160,7 @@ def _link_one(entry: Entry, trace_id: str, trace: StoredTrace) -> Entry:
         if left_out:
             context["metadata"] = left_out
     entry = _with(entry, replace(derived, context=context))
-    return votes.with_aliases(entry, trace) if entry.action == "replace" else entry
+    return votes.with_aliases(entry, reading.names)
 
 
 def _with(entry: Entry, derived: Derived) -> Entry:

@@ -9,11 +9,15 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from otel_feedback.concurrency import GroupCommit
 from otel_feedback.model.entry import Entry
 from otel_feedback.service.core import Core
+from otel_feedback.service.privacy.markers import Markers
 from otel_feedback.service.write import apply, deferred
+from otel_feedback.service.write.linking import ReadAhead, read_ahead
 from otel_feedback.store.base import Transaction
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+_FEW = 16
 
 
 class Outcome(NamedTuple):
@@ -33,6 +37,7 @@ class Write(Generic[T]):
     entries: Sequence[Entry]
     answer: Callable[[Outcome], T]
     keeps_known: bool = False  # an id that is stored already is left as it is
+    ahead: ReadAhead | None = None
 
     @property
     def group(self) -> "GroupCommit[Write[Any], Outcome]":
@@ -45,6 +50,10 @@ class Write(Generic[T]):
         return Write(self.core, self.tenant, self.entries, lambda done: convert(self.answer(done)), self.keeps_known)
 
     def wait(self) -> T:
+        if len(self.entries) > _FEW:  # other writes would wait while the transaction decoded all their traces
+            with self.core.store.read(self.tenant) as reader:
+                markers = Markers(reader, self.core.store.secret)
+                self.ahead = read_ahead(reader, self.core.conventions, markers, self.entries)
         return self.finish(self.group.join(self) if self.entries else Outcome([], {}, []))
 
     def finish(self, outcome: Outcome) -> T:
@@ -72,7 +81,8 @@ def _commit(core: Core, tenant: str, writes: list[Write[Any]]) -> list[Outcome]:
     def work(tx: Transaction) -> tuple[dict[str, Entry], list[Sequence[Entry]], apply.Applied]:
         stored = tx.get([entry.id for write in writes for entry in write.entries])
         kept = [_new(write.entries, stored) if write.keeps_known else write.entries for write in writes]
-        applied = apply.apply_writes(core, tx, [*chain(*kept)], stored)
+        readings = {key: own for write in writes if write.ahead for key, own in write.ahead.still_true(tx).items()}
+        applied = apply.apply_writes(core, tx, [*chain(*kept)], stored, readings)
         left = (stored.get(entry.id) for write in writes if write.keeps_known for entry in write.entries)
         applied.discarded += sum(not entry.sent for entry in left if entry)
         return stored, kept, applied

@@ -30,14 +30,14 @@ def standing(reader: Reader, feedback_id: str) -> Entry | None:
     return others[0] if len(others) == 1 else entry
 
 
-def with_aliases(entry: Entry, trace: Trace[Any] | None = None) -> Entry:
+def with_aliases(entry: Entry, names: AnswerNames | None = None) -> Entry:
     """With the ids that follow from what is known of its answer. The same object if it is no vote, or has them."""
     sent = entry.sent
     if sent is None or entry.action != "replace" or (voter := _voter(sent)) is None:
         return entry
     derive, trace_id = partial(own_vote_id, sent.feedback_type, voter), entry.trace_id
     messages, spans = {sent.message_id}, set[str | None]()
-    if trace and (names := _certain(trace, _names(trace, sent))):
+    if names:
         messages |= names.message_ids
         spans = {*names.span_ids, *[None] * names.is_whole_trace}
     elif sent.span_id:
@@ -91,19 +91,20 @@ def _voter(sent: Feedback) -> str | None:
     )
 
 
-def _names(trace: Trace[Any], sent: Feedback) -> AnswerNames | None:
+def _names(trace: Trace[Any], span_id: str | None, message_id: str | None) -> AnswerNames | None:
     """The id says which answer is meant: a message id outranks the span, which may be any that was active."""
-    if not sent.message_id:
-        return trace.names(sent.span_id, None)
-    if names := trace.names(None, sent.message_id):
+    if not message_id:
+        return trace.names(span_id, None)
+    if names := trace.names(None, message_id):
         return names
     # The trace does not mark this message. Its span stands in, unless the application marked another one there.
-    names = trace.names(sent.span_id, None) if sent.span_id else None
+    names = trace.names(span_id, None) if span_id else None
     return None if names and _is_marked(trace, names) else names
 
 
-def _certain(trace: Trace[Any], names: AnswerNames | None) -> AnswerNames | None:
+def certain_names(trace: Trace[Any], span_id: str | None, message_id: str | None) -> AnswerNames | None:
     """What later spans will not take back, since a superseded vote cannot return. A request's span comes last."""
+    names = _names(trace, span_id, message_id)
     if not (names and names.span_ids):
         return None
     top = trace.nodes[min(names.span_ids)]
