@@ -131,17 +131,21 @@ def _is_side_call(call: Node, earlier: list[Node]) -> bool:
     if any(_SIDE_NAME.search(_WORD_START.sub(" ", node.span.name[:200])) for node in own):
         return True
     if not given:  # structured output is often a tool's arguments
-        given = [use.arguments for reply in _said(earlier[-1], OUTPUT) for use in reply.tool_calls if use.arguments]
+        given = [
+            use.arguments for reply in messages_of(earlier[-1], OUTPUT) for use in reply.tool_calls if use.arguments
+        ]
     if not given:
         return not text and _is_much_shorter(call, earlier[-1])
-    instruction = _instruction(call, earlier)
-    if _ASKS_FOR_TITLE.search(instruction) and len(text or "") <= min(_TITLE_CHARS, 2 * max(map(len, given))):
-        return True
     reply = text or readable(as_recorded(call.span, OUTPUT)) or ""
     if _GUARDS_VERDICT.match(reply):
         return True
+    # The earlier calls' prompts are read last, since they are long.
+    is_short, quotes = len(text or "") <= min(_TITLE_CHARS, 2 * max(map(len, given))), _quotes(call, given)
+    instruction = _instruction(call, earlier) if is_short or quotes else ""
+    if is_short and _ASKS_FOR_TITLE.search(instruction):
+        return True
     judges = _ASKS_FOR_VERDICT.search(instruction) and _VERDICT.match(reply)
-    return bool(judges or _ASKS_FOR_NOTES.search(instruction)) and _quotes(call, given)
+    return quotes and bool(judges or _ASKS_FOR_NOTES.search(instruction))
 
 
 def _same_model(call: Node, other: Node) -> bool:
@@ -150,29 +154,34 @@ def _same_model(call: Node, other: Node) -> bool:
 
 
 def _answer(node: Node) -> str | None:
-    return (last_text(_said(node, OUTPUT), "assistant") or "").strip() or None
+    return (last_text(messages_of(node, OUTPUT), "assistant") or "").strip() or None
 
 
-def _said(node: Node, side: Side) -> list[Message]:
+def messages_of(node: Node, side: Side) -> list[Message]:
     """A provider's client may add a span of its own, with no content, inside the one that has it."""
-    return next(filter(None, (said(record.span, side).messages for record in records_of(node) or [node])), [])
+    known = node.said = node.said or {}
+    if side.role not in known:
+        found = (said(record.span, side).messages for record in records_of(node) or [node])
+        known[side.role] = next(filter(None, found), [])
+    return known[side.role]
 
 
 def _instruction(call: Node, earlier: list[Node]) -> str:
     """How the call's prompts begin, less what the earlier calls were told too: that is the user's, not an order."""
-    known = [message.text for other in earlier for message in _said(other, INPUT) if message.text]
-    prompt = _said(call, SYSTEM) + _said(call, INPUT)
-    question = last_text(_said(earlier[0], INPUT), "user") or ""
+    prompt = messages_of(call, SYSTEM) + messages_of(call, INPUT)
+    question = last_text(messages_of(earlier[0], INPUT), "user") or ""
+
+    def is_new(text: str) -> bool:
+        return not any(text in (message.text or "") for other in earlier for message in messages_of(other, INPUT))
+
     texts = filter(None, (last_text(prompt, role) for role in ("system", "user")))
-    return "\n".join(
-        text.replace(question, "")[:_INSTRUCTION_CHARS] for text in texts if not any(text in seen for seen in known)
-    )
+    return "\n".join(text.replace(question, "")[:_INSTRUCTION_CHARS] for text in texts if is_new(text))
 
 
 def _quotes(call: Node, answers: list[str]) -> bool:
     """A router's word or two may be in any prompt."""
-    prompt = _said(call, INPUT)
-    return any(answer in (message.text or "") for message in prompt for answer in answers if len(answer) > _LABEL_CHARS)
+    long = (answer for answer in answers if len(answer) > _LABEL_CHARS)
+    return any(answer in (message.text or "") for answer in long for message in messages_of(call, INPUT))
 
 
 def _is_much_shorter(call: Node, before: Node) -> bool:

@@ -38,10 +38,14 @@ class Lookup:
                 self.paths.setdefault(key, set()).add(path)
         # An application's spans have few distinct sets of keys, so the table is seldom searched.
         self._rows_for = lru_cache(maxsize=1024)(self._select)
+        self._rows_by_key = lru_cache(maxsize=1024)(self._select_by_key)
 
     def _select(self, present: frozenset[str]) -> list[_Row]:
         rows = [row for row in self._rows if row[1] in present]
         return [(*row[:3], _unquoting(row[3])) for row in rows] if MLFLOW_MARK in present else rows
+
+    def _select_by_key(self, present: frozenset[str]) -> list[tuple[str, list[_Row]]]:
+        return [(key, [row for row in self._rows_for(present) if row[1] == key]) for key in present & self.keys]
 
     def read(self, attributes: Attributes, present: frozenset[str]) -> Context:
         """Each field's first usable value. `present` holds at least those of `keys` that the span has."""
@@ -59,15 +63,19 @@ class Lookup:
                     found[field] = value
         return found
 
-    def read_all(self, attributes: Attributes, present: frozenset[str]) -> set[tuple[str, Any]]:
-        """Every field and value that any of the keys gives."""
-        rows = self._rows_for(present)
-        opened = {key: parse_json(attributes[key]) for key in {row[1] for row in rows if row[2]}}
-        return {
-            (field, value)
-            for field, key, path, reader in rows
-            if (value := reader(key, _follow(opened[key], path) if path else attributes[key])) is not None
-        }
+    def read_all(self, holders: Iterable[tuple[Attributes, frozenset[str]]]) -> set[tuple[str, Any]]:
+        """Every field and value that any of the keys gives, in any of these attributes."""
+        found, seen = set(), set()
+        for attributes, present in holders:
+            for key, rows in self._rows_by_key(present):
+                raw = attributes[key]
+                if type(raw) is str:  # most spans repeat their parent's
+                    if (mark := (key, raw, MLFLOW_MARK in present)) in seen:
+                        continue
+                    seen.add(mark)
+                opened = parse_json(raw) if key in self.paths else raw
+                found |= {(field, read(key, _follow(opened, path) if path else raw)) for field, _, path, read in rows}
+        return {(field, value) for field, value in found if value is not None}
 
 
 class Conventions:

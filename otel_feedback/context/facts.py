@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import pairwise
 
+from otel_feedback.context.answering import messages_of
 from otel_feedback.context.content import OUTPUT
 from otel_feedback.context.conventions import MAX_TAG_CHARS, USAGE, read_entity
 from otel_feedback.context.libraries import ASIDE, ERROR_TYPE, MODEL_CALL, RETRIEVER
-from otel_feedback.context.recorded import document_ids, said
-from otel_feedback.context.tree import Node, records_of
+from otel_feedback.context.recorded import document_ids
+from otel_feedback.context.tree import Node
 from otel_feedback.model.limits import MAX_TAGS
 from otel_feedback.model.record import Context
 from otel_feedback.model.span_attributes import RESPONSE_ID
@@ -95,8 +96,7 @@ class Facts:
 
 
 def _tools_called(call: Node) -> set[str]:
-    replies = (said(record.span, OUTPUT).messages for record in records_of(call))
-    return {use.name for message in next(filter(None, replies), ()) for use in message.tool_calls if use.name}
+    return {use.name for message in messages_of(call, OUTPUT) for use in message.tool_calls if use.name}
 
 
 def _is_copy(call: Node, other: Node) -> bool:

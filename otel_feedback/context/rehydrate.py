@@ -74,7 +74,7 @@ class Trace(Generic[SpanT]):
         self._conventions = conventions
         self._other_attributes: Sequence[Attributes] = spans.other_attributes if isinstance(spans, LoadedSpans) else ()
         self.nodes = build_tree(spans, conventions.keys)
-        self._present = frozenset[str]().union(*[node.present for node in self.nodes.values()])
+        self.present = frozenset[str]().union(*[node.present for node in self.nodes.values()])
         self.calls = choose_answers(self.nodes)
         self._lineages: dict[Node, _Lineage] = {}
         self._own_contexts: dict[Node, Context] = {}
@@ -131,13 +131,11 @@ class Trace(Generic[SpanT]):
 
     def people(self) -> set[tuple[str, str | None]]:
         """Every user named anywhere, with each organization that is named in the trace, or else with None."""
-        lookup, named = self._conventions.people, set()
-        for node in self.nodes.values():
-            if not node.present.isdisjoint(lookup.keys):
-                named |= lookup.read_all(node.span.attributes, node.present)
         resources = {id(node.span.resource): node.span.resource for node in self.nodes.values()}
-        for attributes in *resources.values(), *self._other_attributes:
-            named |= lookup.read_all(attributes, self._conventions.keys.intersection(attributes))
+        others = (*resources.values(), *self._other_attributes)
+        holders = [(node.span.attributes, node.present) for node in self.nodes.values() if node.present]
+        holders += [(attributes, self._conventions.keys.intersection(attributes)) for attributes in others]
+        named = self._conventions.people.read_all(holders)
         users = {text for field, text in named if field == "user_id"}
         organizations = [text for field, text in named if field == "organization_id"]
         if len(users) * len(organizations) <= _MAX_PAIRS:
@@ -284,7 +282,7 @@ class Trace(Generic[SpanT]):
             _copy_entity(self._own_context(lineage.outermost), _ROOT_FIELDS, context)
         # An instrumented client or a middleware may be all that knows the person.
         for field, lookup in self._conventions.by_field.items():
-            if field not in context and not self._present.isdisjoint(lookup.keys):
+            if field not in context and not self.present.isdisjoint(lookup.keys):
                 sole = self._sole(field)
                 if value := sole.get(node) or sole.get(extent):
                     context[field] = value
@@ -317,7 +315,7 @@ class Trace(Generic[SpanT]):
         return sole
 
     def _marks(self) -> dict[Node, str]:
-        return {} if self._present.isdisjoint(self._conventions.mark_keys) else self._sole("message_id")
+        return {} if self.present.isdisjoint(self._conventions.mark_keys) else self._sole("message_id")
 
     def _own_context(self, node: Node) -> Context:
         """What the span, its ancestors, its resource and its answering call say. Shared: never change it."""

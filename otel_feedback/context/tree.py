@@ -6,6 +6,7 @@ from itertools import islice, takewhile
 
 from otel_feedback.context.conventions import read_role
 from otel_feedback.context.libraries import MODEL_CALL, NOT_A_CALL, PLAIN, ROLE_OF_NAME
+from otel_feedback.context.messages import Message
 from otel_feedback.model.spans import Span
 
 _MAX_HOSTS_TRIED = 64
@@ -18,7 +19,7 @@ class Node:
     Nodes point only upwards. With no cycle among them, a trace is freed as soon as it is dropped.
     """
 
-    __slots__ = ("answer_id", "answer_rank", "depth", "finish", "parent", "present", "role", "span")
+    __slots__ = ("answer_id", "answer_rank", "depth", "finish", "parent", "present", "role", "said", "span")
 
     def __init__(self, span: Span, keys: frozenset[str]) -> None:
         attributes = span.attributes
@@ -36,6 +37,7 @@ class Node:
         self.depth = -1
         self.answer_id = ""  # the model call below it that gave its answer
         self.answer_rank: tuple[object, ...] = ()
+        self.said: dict[str, list[Message]] | None = None  # by side, once they have been read
 
     @property
     def is_adopted(self) -> bool:

@@ -185,11 +185,14 @@ def _fields(message: memoryview) -> Iterator[tuple[int, int, int, int]]:
 
 
 def _varint(message: memoryview, start: int) -> tuple[int, int]:
-    number = 0
-    for at, byte in enumerate(message[start : start + 10]):
-        number |= (byte & 0x7F) << 7 * at
+    number = shift = 0
+    while shift < 70 and start < len(message):
+        byte = message[start]
+        number |= (byte & 0x7F) << shift
+        start += 1
         if byte < 0x80:
-            return number, start + at + 1
+            return number, start
+        shift += 7
     raise DecodeError
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope
@@ -59,6 +60,8 @@ _Record = view(
 view("StoredScope", scope=(1, "bytes"), spans=(2, "StoredSpanView[]"))
 view("StoredResource", resource=(1, "bytes"), scopes=(2, "StoredScope[]"))
 _Stored = view("StoredRequest", resources=(1, "StoredResource[]"), content=(1000, "ResourceItems[]"))
+_Timed = tuple[int, bytes, Any]  # a content record's time, and the record serialized and parsed
+_ATTRIBUTES_OF = attrgetter("attributes")
 _KINDS = {number: name.removeprefix("SPAN_KIND_").lower() for name, number in trace_pb2.Span.SpanKind.items()}
 _ERROR = trace_pb2.Status.STATUS_CODE_ERROR
 _STATUSES = {trace_pb2.Status.STATUS_CODE_OK: "ok", _ERROR: "error"}
@@ -171,8 +174,10 @@ class StoredSpan:
 
     def attach(self, records: Sequence[Any]) -> None:
         self._records = records
-        added = {key: record.attributes[key] for record in records for key in set(record.attributes) - _RECORDS_OWN}
-        self.attributes = _Attributes(added | dict(self._view.attributes))
+        own = self._view.attributes
+        known = _RECORDS_OWN.union(own)
+        if added := {key: more[key] for more in map(_ATTRIBUTES_OF, records) for key in more if key not in known}:
+            self.attributes = _Attributes(added | dict(own))
 
     def rank(self) -> tuple[int, bytes, bytes, bytes]:
         """Of two differing copies the later to end is kept, and then their bytes decide."""
@@ -221,23 +226,27 @@ def _records_by_span(content: Any) -> dict[str, list[Any]]:
     A coarse clock gives many the same time, so their place in their batch comes next. For the same reason
     two equal records in one batch are both kept, as when a user said "yes" twice.
     """
-    places: dict[tuple[bytes, int], tuple[int, ...]] = {}
-    parsed: dict[bytes, Any] = {}
+    batches: dict[bytes, list[list[_Timed]]] = {}
     for group in content:
         for scope in group.scopes:
-            batches: dict[bytes, list[tuple[int, bytes]]] = {}
-            for raw in scope.items:
-                if raw not in parsed:
-                    parsed[raw] = _Record.FromString(raw)
-                record = parsed[raw]
-                batches.setdefault(record.span_id, []).append((record.time or record.observed_time, raw))
-            for batch in batches.values():
-                seen: Counter[bytes] = Counter()
-                for position, (time, raw) in enumerate(batch):
-                    key, place = (raw, seen[raw]), (time, batch[0][0], batch[-1][0], -len(batch), position)
-                    places[key] = min(place, places.get(key, place))
-                    seen[raw] += 1
-    records: dict[str, list[Any]] = {}
-    for raw, _ in sorted(places, key=lambda key: (places[key], key)):
-        records.setdefault(parsed[raw].span_id.hex(), []).append(parsed[raw])
-    return records
+            own: dict[bytes, list[_Timed]] = {}
+            for raw in scope.items[:]:
+                record = _Record.FromString(raw)
+                own.setdefault(record.span_id, []).append((record.time or record.observed_time, raw, record))
+            for span_id, batch in own.items():
+                batches.setdefault(span_id, []).append(batch)
+    return {span_id.hex(): _in_order(own) for span_id, own in batches.items()}
+
+
+def _in_order(batches: list[list[_Timed]]) -> list[Any]:
+    if len(batches) == 1:
+        return [record for _, _, record in sorted(batches[0], key=itemgetter(0))]
+    places: dict[tuple[bytes, int], tuple[int, ...]] = {}
+    for batch in batches:
+        seen: Counter[bytes] = Counter()
+        for position, (time, raw, _) in enumerate(batch):
+            key, place = (raw, seen[raw]), (time, batch[0][0], batch[-1][0], -len(batch), position)
+            places[key] = min(place, places.get(key, place))
+            seen[raw] += 1
+    parsed = {raw: record for batch in batches for _, raw, record in batch}
+    return [parsed[raw] for raw, _ in sorted(places, key=lambda key: (places[key], key))]

@@ -90,19 +90,16 @@ def summarize(core: Core, reader: Reader, sizes: Mapping[str, int]) -> Iterator[
 
 def _summary(core: Core, trace: StoredTrace, trace_id: str, rules: str, size: int) -> Summary:
     core.check_running()
-    spans, answers = trace.spans, trace.answers()
-    texts = {
-        attribute_text(key, node.span.attributes[key])
-        for node in trace.nodes.values()
-        for key in node.present.intersection(core.conventions.thread_keys)
-    }
+    nodes, answers = trace.nodes.values(), trace.answers()
+    keys = trace.present.intersection(core.conventions.thread_keys)
+    texts = {attribute_text(key, node.span.attributes[key]) for key in keys for node in nodes if key in node.present}
     texts.update(answer.context.get(field) for answer in answers for field in ("thread_id", "session_id"))
     return Summary(
         pointers=sorted({_pointer(core, _PERSON, user) + trace_id for user, _ in trace.people()}),
         trace_id=trace_id,
         rules=rules,
         size=size,
-        start_ns=spans[0].start_unix_nano if spans else 0,
+        start_ns=min([node.span.start_unix_nano for node in nodes], default=0),
         answers=[_served(trace, answer, is_alone=len(answers) == 1) for answer in answers],
         thread_ids=sorted(filter(None, texts)),
         message_ids=sorted(trace.message_ids()),
