@@ -1,5 +1,6 @@
 """How threads share work: group commit, periodic jobs, and one CPU-heavy batch at a time."""
 
+import ctypes
 import logging
 import operator
 import threading
@@ -7,6 +8,7 @@ import time
 import traceback
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -87,6 +89,12 @@ def describe(error: Exception) -> str:
     if isinstance(error, FeedbackError):
         return str(error)
     return f"unexpected {type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__))}"
+
+
+def give_back_memory() -> None:
+    """glibc would keep, for each thread, the most that it has ever freed."""
+    with suppress(AttributeError):  # in another C library
+        ctypes.CDLL(None).malloc_trim(ctypes.c_size_t(0))
 
 
 BULK_TURN = threading.Lock()

@@ -5,13 +5,13 @@ that a large message is arriving is that the process grows.
 """
 
 import asyncio
-import ctypes
 import resource
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
+from otel_feedback.concurrency import give_back_memory
 from otel_feedback.edge.grpc import CallContext
 from otel_feedback.model.limits import MIB
 
@@ -46,7 +46,7 @@ class Turn:
             finally:
                 watching.cancel()
         if isinstance(message, bytes) and len(message) > _LARGE_BYTES:
-            _give_back_memory()
+            give_back_memory()  # gRPC has just freed two copies, which the next large message may not reuse
         else:
             self.close()
         return message
@@ -78,9 +78,3 @@ def _resident_bytes() -> int:
     with suppress(OSError):
         return int(Path("/proc/self/statm").read_bytes().split()[1]) * resource.getpagesize()
     return 0  # without /proc, every slow call counts as stalled
-
-
-def _give_back_memory() -> None:
-    """glibc would keep the two copies that gRPC has just freed, and the next large message may not reuse them."""
-    with suppress(AttributeError):
-        ctypes.CDLL(None).malloc_trim(0)

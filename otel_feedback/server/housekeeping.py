@@ -1,6 +1,5 @@
 """What a server does unasked: summarizing traces, finishing what was put off or cut short, pruning, watching space."""
 
-import ctypes
 import logging
 import math
 import time
@@ -8,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 
-from otel_feedback.concurrency import run_periodically
+from otel_feedback.concurrency import give_back_memory, run_periodically
 from otel_feedback.errors import Unavailable
 from otel_feedback.exporters.engine.state import PROGRESS
 from otel_feedback.exporters.engine.status import destinations_holding
@@ -25,6 +24,7 @@ _PASSES_AN_AGE = 10
 _GATHER_MS = 3000  # most of a trace's batches arrive within this, so that it is read once
 _TURN_S = 2.0  # how long one tenant's summaries may keep the others' waiting
 _REST = 5  # beside ingest, the follower rests this many times as long as it worked
+_QUIET_S, _OVERDUE_MS = 0.25, 60_000
 _FEW_DAYS, _HOUR_S = 14, 3600
 
 _log = logging.getLogger(__name__)
@@ -60,8 +60,7 @@ def housekeeping(core: Core) -> Iterator[None]:
         with suppress(Unavailable):  # a server on a full disk must start, so that it can delete
             clock.now_ns()  # which records the time, in case it stops before its first pass
         jobs.append(("pruning", prune_all, min(_PRUNE_S, min(filter(None, ages_s)) / _PASSES_AN_AGE)))
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # glibc would keep each thread's largest batch
-        jobs.append(("trimming", partial(trim, ctypes.c_size_t(0)), _TRIM_S))
+    jobs.append(("trimming", give_back_memory, _TRIM_S))
     threads = [run_periodically(*job, core.stopping) for job in jobs]
     try:
         yield
@@ -80,14 +79,14 @@ def prune(core: Core, tenant: str, now_ns: int | None = None) -> None:
 
 
 class _Summarizing:
-    """Runs each tenant's follower: at full speed on a quiet server, and otherwise a sixth of the time."""
+    """Runs each tenant's follower. While writes come it works a sixth of the time, unless it is a minute behind."""
 
     def __init__(self, core: Core) -> None:
         self._core = core
         self._follower_of = cache(partial(Follower, core))
         self._is_behind = False
         self._tenants: list[str] = []
-        self._accepted, self._busy_until = 0, 0.0
+        self._accepted = 0
 
     def run(self) -> None:
         self._is_behind = True
@@ -97,22 +96,24 @@ class _Summarizing:
 
     def _take_turn(self, tenant: str) -> None:
         core, end = self._core, time.monotonic() + _TURN_S
-        follower, age_ns = self._follower_of(tenant), core.retention.unrated_traces_ns
+        follower = self._follower_of(tenant)
+        overdue_ms = min(_OVERDUE_MS, (core.retention.unrated_traces_ns or math.inf) / NS_PER_MS)  # pruning waits too
         while (began := time.monotonic()) < end:
-            if age_ns and follower.step((core.now_ns() - age_ns) // NS_PER_MS):
-                continue  # pruning waits for these, and the disk would fill if it never caught up
-            has_worked = follower.step(core.now_ns() // NS_PER_MS - _GATHER_MS)
-            if not has_worked or self._is_busy():
+            if follower.step(core.now_ns() // NS_PER_MS - int(overdue_ms)):
+                continue
+            if not follower.step(core.now_ns() // NS_PER_MS - _GATHER_MS):
                 core.stopping.wait(_REST * (time.monotonic() - began))
-            if not has_worked:
                 return
+            rested_at = began + (1 + _REST) * (time.monotonic() - began)
+            while self._has_accepted() and (left_s := rested_at - time.monotonic()) > 0:
+                core.stopping.wait(min(left_s, _QUIET_S))
         self._is_behind = True
 
-    def _is_busy(self) -> bool:
-        accepted = sum(self._core.activity.totals(tenant)[0].total() for tenant in self._tenants)
-        if accepted != self._accepted:
-            self._accepted, self._busy_until = accepted, time.monotonic() + _TURN_S
-        return time.monotonic() < self._busy_until
+    def _has_accepted(self) -> bool:
+        """Whether the server has taken any write since the last call."""
+        before = self._accepted
+        self._accepted = sum(self._core.activity.totals(tenant)[0].total() for tenant in self._tenants)
+        return self._accepted != before
 
 
 class _SpaceWatch:
