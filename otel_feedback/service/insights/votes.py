@@ -85,10 +85,12 @@ def flag_of(test: str) -> str:
 
 def columns(table: Table, selected: Sequence[str], rest: str) -> list[Any]:
     """An array of 64-bit numbers for each expression. `rest` is what follows FROM."""
-    found = table.arrays(f"SELECT {', '.join(f'{column} AS c{at}' for at, column in enumerate(selected))} FROM {rest}")
+    distinct = list(dict.fromkeys(selected))  # the embedded store has one expression for all fields that no record has
+    found = table.arrays(f"SELECT {', '.join(f'{column} AS c{at}' for at, column in enumerate(distinct))} FROM {rest}")
     if not found:
         return [np.empty(0, np.int64) for _ in selected]
-    return [own.astype(np.float64 if own.dtype.kind == "f" else np.int64, copy=False) for own in found]
+    found = [own.astype(np.float64 if own.dtype.kind == "f" else np.int64, copy=False) for own in found]
+    return [found[distinct.index(column)] for column in selected]
 
 
 def texts_of(table: Table, dimension: Dimension, seqs: Sequence[int]) -> dict[int, str | None]:

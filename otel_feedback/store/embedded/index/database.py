@@ -21,7 +21,7 @@ from otel_feedback.store.scan import DAY_MS
 # DuckDB keeps each block that it reads or writes until it meets its limit, though queries need few of them.
 LEAST_MEMORY_MB, MOST_MEMORY_MB = 96, 1000
 
-_ROWS_A_MB = 16_000
+_ROWS_A_MB, _MB_A_THREAD = 16_000, 48
 _STEP_ROWS = 4096  # read from the file
 _BOOKS = (*TEXT_FIELDS, *COLLECTIONS)
 
@@ -73,6 +73,7 @@ class Index:
 
     def _load(self, secret: bytes) -> None:
         self.db.execute(f"SET max_execution_time = {MAX_QUERY_S * 1000}")
+        self._threads: int = self.db.execute("SELECT current_setting('threads')").fetchall()[0][0]
         fingerprint = CodeBook(secret, ()).hash(f"{_TABLES} {_BOOKS} {NUMBER_FIELDS}")
         if not self.db.execute("SHOW TABLES").fetchall():
             self.db.execute(f"BEGIN; {_TABLES} INSERT INTO origin VALUES ({fingerprint}); COMMIT")
@@ -85,9 +86,9 @@ class Index:
 
     @property
     def query_memory_mb(self) -> int:
-        """Room for the columns that queries commonly read. One that needs more is given the most."""
+        """Room for the usual columns and each thread's groups. A query that needs more is given the most."""
         rows = max((position.last_slot for position in self._positions.values()), default=0)
-        return min(max(rows // _ROWS_A_MB, LEAST_MEMORY_MB), MOST_MEMORY_MB)
+        return min(max(rows // _ROWS_A_MB, self._threads * _MB_A_THREAD, LEAST_MEMORY_MB), MOST_MEMORY_MB)
 
     def allow_memory(self, limit_mb: int) -> None:
         if limit_mb != self.memory_mb:
