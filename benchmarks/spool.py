@@ -3,7 +3,7 @@
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -33,3 +33,16 @@ class Spool:
 
         with ThreadPoolExecutor(len(senders)) as pool:
             list(pool.map(work, senders))
+
+
+class Spools:
+    """Those that several subjects send, each made once."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._made = folder, dict[Hashable, Spool]()
+
+    def get(self, key: Hashable, requests: Iterable[bytes]) -> Spool:
+        """`requests` should be lazy: it is read only the first time."""
+        if key not in self._made:
+            self._made[key] = Spool(self._folder, requests)
+        return self._made[key]

@@ -5,10 +5,11 @@ import subprocess
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from benchmarks.workload import Record, Span
+from benchmarks.workload import FeedbackStream, Record, SpanStream
 
 
 class Query(NamedTuple):
@@ -29,13 +30,13 @@ class Subject(ABC):
         """Returns once it is ready. Data from before a `stop` is still there."""
 
     @abstractmethod
-    def add_feedback(self, batches: Iterable[list[Record]]) -> float: ...
+    def add_feedback(self, stream: FeedbackStream) -> float: ...
 
     @abstractmethod
-    def add_spans(self, batches: Iterable[list[Span]]) -> float: ...
+    def add_spans(self, stream: SpanStream) -> float: ...
 
-    def add_rehydrated(self, batches: Iterable[list[Record]]) -> float:
-        return self.add_feedback(batches)
+    @abstractmethod
+    def add_rehydrated(self, batches: Iterable[list[Record]]) -> float: ...
 
     @abstractmethod
     def create(self, records: Sequence[Record]) -> list[float]:
@@ -45,15 +46,41 @@ class Subject(ABC):
     def ask(self, queries: Sequence[Query]) -> list[tuple[float, Any]]:
         """The seconds and the answer of each."""
 
+    def settle(self) -> None:  # noqa: B027  (most have none)
+        """Returns once its background work is done, which would otherwise slow whatever is timed next."""
+
     def stop(self) -> None:
         with self.process:
             self.process.terminate()
 
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
 
 def memory_mb(pid: int) -> tuple[float, float]:
-    """Resident memory, now and at its peak."""
-    status = dict(re.findall(r"(\w+):\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text()))
-    return int(status["VmRSS"]) * 1024 / 1e6, int(status["VmHWM"]) * 1024 / 1e6
+    """Resident memory, now and at its peak, with that of its child processes."""
+    sizes = []
+    for own in _family(pid):
+        with suppress(FileNotFoundError, ProcessLookupError, KeyError):  # it has just ended
+            status = dict(re.findall(r"(\w+):\s+(\d+) kB", Path(f"/proc/{own}/status").read_text()))
+            sizes.append((int(status["VmRSS"]), int(status["VmHWM"])))
+    now, peak = (sum(column) * 1024 / 1e6 for column in zip(*sizes, strict=True))
+    return now, peak
+
+
+def _family(pid: int) -> list[int]:
+    parents = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            parents[int(stat.parent.name)] = int(stat.read_text().rpartition(")")[2].split()[1])
+    family = [pid]
+    for parent in family:
+        family += [own for own in parents if parents[own] == parent]
+    return family
 
 
 def timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:

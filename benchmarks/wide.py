@@ -1,4 +1,4 @@
-"""Other ways in and out, and harder reads, for otel-feedback alone, on the store that the side-by-side run filled."""
+"""Other ways in and out, and harder reads, for otel-feedback and its release, on the side-by-side run's store."""
 
 import statistics
 import subprocess
@@ -7,17 +7,18 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import count as counting
 from itertools import islice
+from typing import IO
 
 import msgspec
 
 from benchmarks import otlp
 from benchmarks.connection import JSON, PROTOBUF
 from benchmarks.destination import Destination
-from benchmarks.ours import API, COMMAND, Ours, dated
-from benchmarks.queries import UNUSUAL_READS, Queries, count
-from benchmarks.side_by_side import Figure, Run
+from benchmarks.figures import Figure
+from benchmarks.ours import API, COMMAND, ROOT, Ours, dated
+from benchmarks.queries import UNUSUAL_READS, count
+from benchmarks.side_by_side import Run
 from benchmarks.subject import expect, timed
 from benchmarks.workload import BATCH, FeedbackStream, Record, SpanStream
 
@@ -28,42 +29,50 @@ _PROGRAMS = {
     "The CLI's help": [*COMMAND, "--help"],
 }
 _CLIENTS = 200
+_MEAN_IN_INGEST = "Mean during full ingest"
+SINGLE_VOTES = f"Single votes from {_CLIENTS} clients"
 
 
 class Wide:
-    """Its steps run in the order of STEPS: those that change the filled data come after those that check it."""
+    """LAST_STEPS run once, at the end: they change the data that the others check, or take long."""
 
-    STEPS = ("filters", "http", "votes", "mixed", "changes", "transfer", "memory", "exporter", "programs")
+    STEPS, LAST_STEPS = ("filters", "http", "votes", "mixed"), ("changes", "transfer", "exporter", "programs")
 
     def __init__(self, run: Run, ours: Ours) -> None:
-        self._run, self._ours, self._plan = run, ours, run.plan
-        self._size = min(run.plan.feedback.size // 10 + 1, 100_000)
-        self._periods = counting(2)
+        self._run, self._ours, self._plan, self._figures = run, ours, run.plan, run.figures
+        self._size = min(run.plan.feedback.size // 20 + 1, 100_000)
+
+    def page(self) -> None:
+        """In Chromium. It prints a table of its own."""
+        ours = self._ours
+        if not ours.is_release:
+            command = [sys.executable, "-m", "benchmarks.page_load", ours.url, "--key", ours.keys[ours.tenant]]
+            subprocess.run(command, cwd=ROOT, check=True)
 
     def filters(self) -> None:
         self._run.note_reads(UNUSUAL_READS)
 
     def http(self) -> None:
         for name, kind in ("protobuf", PROTOBUF), ("JSON", JSON):
-            feedback, spans = self._new(self._size), SpanStream(self._plan.workload, self._size, next(self._periods))
-            seconds = self._send_otlp("logs", map(otlp.logs, feedback), kind)
+            feedback, spans = self._run.new_feedback(self._size), self._run.new_spans(self._size)
+            seconds = self._send_otlp("logs", feedback, kind)
             self._run.note_feedback(f"Feedback over OTLP/HTTP, {name}", feedback, seconds)
-            seconds = self._send_otlp("traces", map(otlp.traces, spans), kind)
+            seconds = self._send_otlp("traces", spans, kind)
             self._run.note_spans(f"Spans over OTLP/HTTP, {name}", spans, seconds)
-        feedback = self._new(self._size)
+        feedback = self._run.new_feedback(self._size)
         spool = self._ours.spool(msgspec.json.encode({"feedback": [*map(dated, batch)]}) for batch in feedback)
         seconds = self._ours.send_http("POST", f"{API}/feedback/batch", spool)
         self._run.note_feedback("Feedback by the API's batch create", feedback, seconds)
 
     def votes(self) -> None:
-        feedback, now = self._new(self._size // 5 + _CLIENTS), time.time_ns()
+        feedback, now = self._run.new_feedback(self._size // 4 + _CLIENTS), time.time_ns()
         spool = self._ours.spool(otlp.logs([record], now) for batch in feedback for record in batch)
         seconds = self._ours.send_http("POST", "/v1/logs", spool, PROTOBUF, _CLIENTS)
-        self._run.note_feedback(f"Single votes from {_CLIENTS} clients", feedback, seconds)
+        self._run.note_feedback(SINGLE_VOTES, feedback, seconds)
 
     def mixed(self) -> None:
-        feedback, source, asked = self._new(2 * self._size), Queries(self._plan.feedback, "mixed"), []
-        spool = self._ours.spool(map(otlp.logs, feedback))
+        feedback, source, asked = self._run.new_feedback(2 * self._size), self._run.queries(_MEAN_IN_INGEST), []
+        spool = self._ours.spool_of(feedback)
         with ThreadPoolExecutor(1) as pool:
             sending = pool.submit(self._ours.send_grpc, "logs", spool)
             while not (asked and sending.done()):
@@ -72,13 +81,13 @@ class Wide:
         self._run.note_feedback("Feedback in batches, while reading", feedback, sending.result())
         for query, _, answer in asked[:: len(asked) // self._plan.repeats + 1]:
             self._plan.truth.check(query, answer)
-        self._run.note_latency("Mean during full ingest", [seconds for _, seconds, _ in asked])
+        self._figures.note_latency(_MEAN_IN_INGEST, [seconds for _, seconds, _ in asked])
 
-        singles, seconds = self._new(min(self._plan.repeats, BATCH)), []
+        singles, seconds = self._run.new_feedback(min(self._plan.repeats, BATCH)), []
         for total, record in enumerate(singles.batch(0), 1):
             self._ours.create([record])
             seconds.append(self._run.until_counted(total, timestamp=singles.window))
-        self._run.note_latency("A page right after a write", seconds)
+        self._figures.note_latency("A page right after a write", seconds)
 
     def changes(self) -> None:
         """Of old records, scattered over the whole store."""
@@ -94,11 +103,11 @@ class Wide:
 
         seconds, total = self._ours.send_grpc("logs", self._ours.spool(replacing())), sum(map(len, ids))
         seconds += self._run.until_counted(total, feedbackSource="changed")
-        self._run.note("Changed votes", Figure(total / seconds, "/s"))
+        self._figures.note("Changed votes", Figure(total / seconds, "/s"))
         spool = self._ours.spool(msgspec.json.encode({"feedbackIds": own}) for own in ids)
         seconds = self._ours.send_http("DELETE", f"{API}/feedback", spool)
         seconds += self._run.until_counted(stream.size - total, timestamp=stream.window)
-        self._run.note("Deletions", Figure(total / seconds, "/s"))
+        self._figures.note("Deletions", Figure(total / seconds, "/s"))
 
     def transfer(self) -> None:
         """Through the CLI, as users do it. The import takes the export's first lines into an empty tenant."""
@@ -106,23 +115,20 @@ class Wide:
         whole, part = ours.folder / "export.jsonl", ours.folder / "import.jsonl"
 
         def command(name: str, tenant: str) -> list[str]:
-            return [*COMMAND, name, "--url", f"http://127.0.0.1:{ours.http_port}", "--key", ours.keys[tenant]]
+            return [*COMMAND, name, "--url", ours.url, "--key", ours.keys[tenant]]
 
         with whole.open("wb") as file:
-            seconds, _ = timed(partial(subprocess.run, command("export", ours.tenant), stdout=file, check=True))
+            seconds, _ = timed(partial(self._program, command("export", ours.tenant), stdout=file))
         with whole.open("rb") as file:
             lines = list(islice(file, self._size))
             expect("exported lines", len(lines) + sum(1 for _ in file), total)
-        self._run.note("Export to JSONL", Figure(total / seconds, "/s"))
+        self._figures.note("Export to JSONL", Figure(total / seconds, "/s"))
         whole.unlink()
         part.write_bytes(b"".join(lines))
-        seconds, _ = timed(subprocess.check_output, [*command("import", ours.spare_tenant), str(part)])
+        seconds, _ = timed(self._program, [*command("import", ours.spare_tenant), str(part)])
         counting_s, imported = timed(self._total, ours.spare_tenant)
         expect("imported records", imported, len(lines))
-        self._run.note("Import from JSONL", Figure(imported / (seconds + counting_s), "/s"))
-
-    def memory(self) -> None:
-        self._run.note_memory("Memory after all of the above", "Memory at the peak of the above")
+        self._figures.note("Import from JSONL", Figure(imported / (seconds + counting_s), "/s"))
 
     def exporter(self) -> None:
         """A new OTLP exporter is asked for all that is stored."""
@@ -138,24 +144,26 @@ class Wide:
             seconds += timed(destination.wait_for, total)[0]
             ours.stop()
         expect("exported records", destination.received, total)
-        self._run.note("Exporter catch-up", Figure(total / seconds, "/s"))
+        self._figures.note("Exporter catch-up", Figure(total / seconds, "/s"))
         del ours.config["exporters"]
         ours.start()
 
     def programs(self) -> None:
         for name, command in _PROGRAMS.items():
-            seconds = [timed(subprocess.check_output, command)[0] for _ in range(min(self._plan.repeats, 9))]
-            self._run.note(name, Figure(1000 * statistics.median(seconds), "ms"))
+            seconds = [timed(self._program, command)[0] for _ in range(min(self._plan.repeats, 9))]
+            self._figures.note(name, Figure(1000 * statistics.median(seconds), "ms"))
 
-    def _new(self, size: int) -> FeedbackStream:
-        return FeedbackStream(self._plan.workload, size, next(self._periods))
+    def _program(self, command: list[str], stdout: int | IO[bytes] = subprocess.DEVNULL) -> None:
+        subprocess.run(command, cwd=self._ours.tree, stdout=stdout, check=True)
 
     def _total(self, tenant: str) -> int:
         [(_, answer)] = self._ours.ask([count()], tenant)
         return int(answer["pagination"]["total"])
 
-    def _send_otlp(self, signal: str, requests: Iterator[bytes], kind: str) -> float:
-        spool = self._ours.spool(map(partial(otlp.as_json, signal), requests) if kind == JSON else requests)
+    def _send_otlp(self, signal: str, stream: FeedbackStream | SpanStream, kind: str) -> float:
+        spool = self._ours.spool_of(stream)
+        if kind == JSON:
+            spool = self._ours.spools.get((stream.name, kind), map(partial(otlp.as_json, signal), spool))
         return self._ours.send_http("POST", f"/v1/{signal}", spool, kind)
 
 

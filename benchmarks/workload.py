@@ -175,9 +175,9 @@ class SpanStream(Stream):
     def __iter__(self) -> Iterator[list[Span]]:
         return map(self.batch, range(self.batch_count))
 
-    def votes(self, count: int) -> Iterator[list[Record]]:
-        """Feedback that names only its trace, each on another one, in no order."""
-        rng = self.workload.random(self.name, "votes")
+    def votes(self, count: int, turn: int) -> Iterator[list[Record]]:
+        """Feedback that names only its trace, each on another one, in no order. Each `turn` has its own."""
+        rng = self.workload.random(self.name, "votes", turn)
         rated = rng.permutation(self.trace_count)[:count]
         for start in range(0, len(rated), BATCH):
             yield [
@@ -185,7 +185,7 @@ class SpanStream(Stream):
                     "feedbackId": str(uuid.UUID(bytes=rng.bytes(16))),
                     "timestamp": _FIRST_MS - DAY_MS + number,
                     "traceId": self.trace_id(number),
-                    "feedbackType": "helpful",
+                    "feedbackType": f"helpful-{turn}",
                     "value": 1 if number % 5 else -1,
                     "feedbackSource": "user",
                     "feedbackUserId": f"user-{number % 50_000}",

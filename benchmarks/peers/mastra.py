@@ -3,19 +3,22 @@
 import os
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from xxhash import xxh3_64_hexdigest
 
 from benchmarks.otlp import plain_attributes
 from benchmarks.subject import Query, Subject
-from benchmarks.workload import Record, Span
+from benchmarks.workload import FeedbackStream, Record, Span, SpanStream
 
 _HERE = Path(__file__).parent
 _LEAST_NODE = 22
+_FILLING_CONNECTIONS = 4
 _SPAN_TYPES = {"invoke_agent": "agent_run", "chat": "model_generation", "execute_tool": "tool_call"}
 
 
@@ -33,11 +36,24 @@ def install_mastra(node: str | None) -> str:
     return node
 
 
-class Mastra(Subject):
-    most_rehydrated = 1000  # it looks up one trace for each, so more would only take longer
+def filled_store(folder: Path, node: str, feedback: FeedbackStream, spans: SpanStream) -> Path:
+    """Filling takes minutes, so the file is kept for later runs."""
+    packages = xxh3_64_hexdigest((_HERE / "package.json").read_bytes())
+    kept = folder / f"mastra-{packages}-{feedback.workload.seed}-{feedback.size}-{spans.size}.duckdb"
+    if not kept.exists():
+        with tempfile.TemporaryDirectory(dir=folder) as own:
+            with Mastra(file := Path(own, "mastra.duckdb"), node, _FILLING_CONNECTIONS) as mastra:
+                mastra.add_feedback(feedback)
+                mastra.add_spans(spans)
+            file.rename(kept)
+    return kept
 
-    def __init__(self, folder: Path, node: str, connections: int) -> None:
-        self._command = [node, str(_HERE / "mastra.js"), str(folder / "mastra.duckdb"), str(connections)]
+
+class Mastra(Subject):
+    most_rehydrated = 500  # it looks up one trace for each, so more would only take longer
+
+    def __init__(self, file: Path, node: str, connections: int) -> None:
+        self._command = [node, str(_HERE / "mastra.js"), str(file), str(connections)]
         self._batches_at_once = 4 * connections
 
     def start(self) -> None:
@@ -50,11 +66,11 @@ class Mastra(Subject):
     def stop(self) -> None:
         self.process.communicate()  # at the end of its input it closes the store
 
-    def add_feedback(self, batches: Iterable[list[Record]]) -> float:
-        return self._send("feedback", batches)
+    def add_feedback(self, stream: FeedbackStream) -> float:
+        return self._send("feedback", stream)
 
-    def add_spans(self, batches: Iterable[list[Span]]) -> float:
-        return self._send("spans", ([*map(_span_record, batch)] for batch in batches))
+    def add_spans(self, stream: SpanStream) -> float:
+        return self._send("spans", ([*map(_span_record, batch)] for batch in stream))
 
     def add_rehydrated(self, batches: Iterable[list[Record]]) -> float:
         return self._send("rehydrate", batches)

@@ -1,4 +1,4 @@
-"""Arize Phoenix on SQLite, for the work that it has a counterpart of: spans, one annotation, and an empty start.
+"""Arize Phoenix on SQLite, on the real workload: storing spans, and one annotation.
 
 It listens on all interfaces, so it runs with its client in a network namespace that has only loopback.
 """
@@ -8,6 +8,7 @@ import os
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -15,38 +16,39 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks import otlp
-from benchmarks import side_by_side as work
 from benchmarks.connection import PROTOBUF, Connection, Refused
-from benchmarks.side_by_side import Figure
+from benchmarks.figures import Figure
+from benchmarks.real import work
+from benchmarks.real.traffic import Traffic
 from benchmarks.spool import Spool
-from benchmarks.subject import WrongAnswer, expect, timed
-from benchmarks.workload import SpanStream, Workload
+from benchmarks.subject import WrongAnswer, expect, memory_mb, timed
+from benchmarks.workload import Record, Workload
 
 _PACKAGES = ["arize-phoenix==20.26.*", "opentelemetry-sdk==1.45.*"]
-_MOST_SPANS = 20_000  # more would only take longer; a smaller store favours it
+_MOST_TRACES = 400  # more would only take longer; a smaller store favours it
 _PORT = 6006
 _PATIENCE_S = 1800
 
 
 def install(folder: Path) -> Path:
     """Returns the Python of its own environment."""
-    home = folder.resolve() / "phoenix-venv"
+    home = folder.resolve() / "environments" / "phoenix"
     if not (home / "bin" / "phoenix").exists():
         subprocess.run([sys.executable, "-m", "venv", home], check=True)
         subprocess.run([home / "bin" / "python", "-m", "pip", "install", "--quiet", *_PACKAGES], check=True)
     return home / "bin" / "python"
 
 
-def measure(python: Path, folder: Path, seed: int, span_count: int, repeats: int) -> dict[str, Figure]:
+def measure(python: Path, folder: Path, seed: int, traces: int, repeats: int) -> dict[str, Figure]:
     isolated = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    arguments = map(str, (python, folder, seed, min(span_count, _MOST_SPANS), repeats))
-    printed = subprocess.check_output([*isolated, sys.executable, "-m", __name__, *arguments])
+    with tempfile.TemporaryDirectory(dir=folder) as own:
+        arguments = map(str, (python, own, seed, min(traces, _MOST_TRACES), repeats))
+        printed = subprocess.check_output([*isolated, sys.executable, "-m", __name__, *arguments])
     return {name: Figure(*figure) for name, figure in json.loads(printed).items()}
 
 
-def _measure_inside(python: str, folder: Path, spans: SpanStream, repeats: int) -> dict[str, Figure]:
-    spool = Spool(folder, map(otlp.traces, spans))
+def _measure_inside(python: str, folder: Path, traffic: Traffic, repeats: int) -> dict[str, Figure]:
+    spool, span_count = Spool(folder, (batch.traces for batch in traffic)), traffic.span_count()  # it takes no logs
     env = {name: value for name, value in os.environ.items() if not name.startswith(("PHOENIX_", "OTEL_"))}
     env |= {"PHOENIX_WORKING_DIR": str(folder), "PHOENIX_PORT": str(_PORT), "PHOENIX_TELEMETRY_ENABLED": "false"}
     env |= {"PHOENIX_ALLOW_EXTERNAL_RESOURCES": "false"}
@@ -56,21 +58,22 @@ def _measure_inside(python: str, folder: Path, spans: SpanStream, repeats: int) 
         subprocess.Popen(command, env=env, stdout=log, stderr=log) as server,
     ):
         try:
-            figures = {work.START: Figure(timed(_until, server, partial(_call, "GET", "/readyz"))[0], "s")}
+            _until(server, partial(_call, "GET", "/readyz"))
             seconds = timed(
                 spool.send, [lambda body: _until(server, partial(_call, "POST", "/v1/traces", body, PROTOBUF))]
             )[0]
             # It acknowledges from memory, so only its database shows when the spans are on disk.
-            seconds += timed(_until, server, lambda: _stored(folder, "spans") == spans.size)[0]
-            figures[work.SPANS] = Figure(spans.size / seconds, "/s")
-            figures[work.CREATE] = _annotate(folder, spans, 10 * repeats)
-            return figures
+            seconds += timed(_until, server, lambda: _stored(folder, "spans") == span_count)[0]
+            return {
+                work.STORED: Figure(span_count / seconds, "/s"),
+                work.ONE_VOTE: _annotate(folder, traffic.votes(range(min(repeats, traffic.size)))),
+                work.PEAK_MEMORY: Figure(memory_mb(server.pid)[1], "MB"),
+            }
         finally:
             server.kill()
 
 
-def _annotate(folder: Path, spans: SpanStream, count: int) -> Figure:
-    votes = next(spans.votes(count))
+def _annotate(folder: Path, votes: list[Record]) -> Figure:
     annotations = [
         {
             "trace_id": v["traceId"],
@@ -115,6 +118,6 @@ def _until(server: subprocess.Popen[bytes], done: Callable[[], bool]) -> None:
 
 
 if __name__ == "__main__":
-    _python, _folder, _seed, _spans, _repeats = sys.argv[1:]
-    _stream = SpanStream(Workload(int(_seed)), int(_spans))
-    print(json.dumps(_measure_inside(_python, Path(_folder), _stream, int(_repeats))))
+    _python, _folder, _seed, _traces, _repeats = sys.argv[1:]
+    _traffic = Traffic(Workload(int(_seed)), int(_traces))
+    print(json.dumps(_measure_inside(_python, Path(_folder), _traffic, int(_repeats))))

@@ -4,6 +4,7 @@ import base64
 import struct
 import uuid
 from collections.abc import Iterable, Iterator
+from copy import copy
 from functools import cache, cached_property
 from random import Random
 from typing import Any, NamedTuple
@@ -41,6 +42,7 @@ class Answer(NamedTuple):
     text: str
     address: str | None  # in the question
     span_count: int
+    is_in_logs: bool  # its content, and perhaps its user
 
 
 class Traffic:
@@ -48,8 +50,17 @@ class Traffic:
 
     def __init__(self, workload: Workload, size: int, start_ms: int = _FIRST_MS, per_second: float = 11.6) -> None:
         self.workload, self.size, self.start_ms, self.per_second = workload, size, start_ms, per_second
-        self.batch_count = -(-size // TRACES_A_BATCH)
         self._shape, self._template = cache(self._make_shape), cache(self._make_template)
+
+    @property
+    def batch_count(self) -> int:
+        return -(-self.size // TRACES_A_BATCH)
+
+    def resized(self, size: int) -> "Traffic":
+        """The same traffic, ending sooner or later. It shares the templates, which take seconds to make."""
+        other = copy(self)
+        other.size = size
+        return other
 
     def __iter__(self) -> Iterator[Batch]:
         return map(self.batch, range(self.batch_count))
@@ -87,7 +98,11 @@ class Traffic:
             *(text.decode() for text in texts),
             _address(thread, turn),
             self._template_of(number).span_count,
+            bool(recorded.logs),
         )
+
+    def span_count(self) -> int:
+        return sum(self._template_of(number).span_count for number in range(self.size))
 
     def trace_id(self, number: int) -> str:
         return self.workload.hex_id("real", number)
