@@ -16,7 +16,7 @@ from benchmarks import otlp
 from benchmarks.connection import JSON, PROTOBUF
 from benchmarks.destination import Destination
 from benchmarks.figures import Figure
-from benchmarks.ours import API, COMMAND, ROOT, Ours, dated
+from benchmarks.ours import API, COMMAND, Ours, dated
 from benchmarks.queries import UNUSUAL_READS, count
 from benchmarks.side_by_side import Run
 from benchmarks.subject import expect, timed
@@ -44,10 +44,10 @@ class Wide:
 
     def page(self) -> None:
         """In Chromium. It prints a table of its own."""
-        ours = self._ours
-        if not ours.is_release:
-            command = [sys.executable, "-m", "benchmarks.page_load", ours.url, "--key", ours.keys[ours.tenant]]
-            subprocess.run(command, cwd=ROOT, check=True)
+        from benchmarks.page_load import measure_own  # only this step needs Playwright
+
+        if not self._ours.is_release:
+            measure_own(self._ours, min(self._plan.repeats, 3))
 
     def filters(self) -> None:
         self._run.note_reads(UNUSUAL_READS)
