@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from itertools import count, groupby, islice
+from itertools import accumulate, chain, count, groupby, islice
 from typing import Any, Literal
 
 from google.protobuf.descriptor import Descriptor
@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.logs.v1 import logs_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from otel_feedback.concurrency import BULK_TURN
 from otel_feedback.errors import InvalidInput, TooLarge
 from otel_feedback.model.limits import MAX_ITEM_BYTES, MAX_ITEM_VALUES, MAX_REQUEST_ITEMS, MIB
 from otel_feedback.otlp.views import ExportRequest
@@ -65,7 +66,7 @@ def read_outline(body: bytes) -> Any:
 
 
 def check_count(items_by_resource: Iterable[int]) -> None:
-    if sum(items_by_resource) > MAX_REQUEST_ITEMS:
+    if any(total > MAX_REQUEST_ITEMS for total in accumulate(items_by_resource)):
         raise TooLarge(_TOO_MANY)
 
 
@@ -87,14 +88,22 @@ def slices(signal: Signal, body: bytes, refusals: Refusals) -> Iterable[bytes]:
 
     What makes all of it unfit is raised before the first.
     """
-    if len(body) <= _ROOMY_BYTES:
+    if len(body) <= _ROOMY_BYTES or (len(body) <= SLICE_BYTES and _largest_part(body) <= _ROOMY_BYTES):
         return [body]
     try:
         placed = list(_place_items(signal, memoryview(body), refusals))
     except DecodeError:
         raise InvalidInput(_NOT_OTLP) from None
     check_count([len(placed)])
-    return [body] if len(body) <= SLICE_BYTES and not refusals.count else join_slices(placed)
+    return join_slices(placed)
+
+
+def _largest_part(body: bytes) -> int:
+    """The size of its largest resource, scope or item. The parser finds that ten times as fast as `_place_items`."""
+    with BULK_TURN:  # an outline of empty resources takes thirty times its size
+        groups = read_outline(body).resources
+        scopes = (part for group in groups for scope in group.scopes for part in (scope.scope, *scope.items[:]))
+        return max(map(len, chain((group.resource for group in groups), scopes)), default=0)
 
 
 def join_slices(placed: Iterable[Placed]) -> Iterator[bytes]:
