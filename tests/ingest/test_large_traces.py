@@ -8,7 +8,7 @@ import pytest
 from otel_feedback.model.requests import DeleteTracesRequest, WriteRequest
 from otel_feedback.service.privacy import deletes
 from otel_feedback.service.query import listing
-from otel_feedback.service.write import api_writes, deferred, ingest, linking, readings
+from otel_feedback.service.write import api_writes, deferred, ingest, linking, readings, shared
 from tests.support import wire
 
 ROOT, CALL = wire.agent_run(message_id="m1")
@@ -45,6 +45,31 @@ def test_feedback_is_linked_before_its_answer_but_outside_the_write(core, decode
     written = api_writes.create(core, "t", WriteRequest({"feedbackType": "rating", "value": 1, "messageId": "m1"})).data
     assert [listing.get(core, "t", key).entity_name for key in ("early", "late", written.feedback_id)] == ["helper"] * 3
     assert (written.trace_id, decodes) == (wire.TRACE, [False] * 3)
+
+
+def votes_on(trace_ids):
+    return wire.logs(*(wire.rating(f"on-{key}", trace_id=key) for key in trace_ids))
+
+
+def test_a_batch_reads_its_traces_before_its_one_write(core, decodes):
+    trace_ids = [f"{n:032x}" for n in range(1, 41)]
+    ingest.receive_spans(core, "t", wire.traces(*(span for key in trace_ids for span in wire.agent_run(trace_id=key))))
+    ingest.receive_logs(core, "t", votes_on(trace_ids))
+    assert {listing.get(core, "t", f"on-{key}").entity_name for key in trace_ids} == {"helper"}
+    assert decodes[:40] == [False] * 40
+
+
+def test_a_trace_that_grows_after_a_batch_has_read_it_is_read_again(core, monkeypatch):
+    ingest.receive_spans(core, "t", wire.traces(CALL))
+
+    def read_then_grow(*arguments):
+        ahead = linking.read_ahead(*arguments)
+        ingest.receive_spans(core, "t", wire.traces(ROOT))
+        return ahead
+
+    monkeypatch.setattr(shared, "read_ahead", read_then_grow)
+    ingest.receive_logs(core, "t", votes_on([wire.TRACE, *(f"{n:032x}" for n in range(1, 41))]))
+    assert listing.get(core, "t", f"on-{wire.TRACE}").entity_name == "helper"
 
 
 def test_spans_appended_to_a_large_rated_trace_are_decoded_once_for_many(core, decodes):

@@ -18,11 +18,11 @@ from otel_feedback.exporters.destinations.base import (
 )
 from otel_feedback.model.entry import Entry
 from otel_feedback.model.limits import MIB
+from otel_feedback.model.links import fill_trace_url
 from otel_feedback.model.record import Feedback, as_text
 from otel_feedback.model.times import NS_PER_MS, iso
 from otel_feedback.otlp.destination import Destination
 from otel_feedback.service.core import Core
-from otel_feedback.service.links import trace_link
 from otel_feedback.service.notify import slack
 from otel_feedback.service.notify.config import SlackHook
 from otel_feedback.service.query.traces import get_trace
@@ -81,7 +81,7 @@ class SlackExporter(Exporter):
         context = record.entity_name, record.model, record.environment, record.feedback_source
         links = {
             "Review": page_link(core, inbox_address({"feedbackId": record.feedback_id})),
-            "Trace": trace_link(core, record.trace_id, record.span_id),
+            "Trace": fill_trace_url(core.trace_url, record.trace_id, record.span_id),
         }
         return [
             slack.header(_verdict(record)),

@@ -10,11 +10,11 @@ from otel_feedback.context.messages import Message
 from otel_feedback.context.tree import Node
 from otel_feedback.errors import NotFound
 from otel_feedback.model.entry import Entry
+from otel_feedback.model.links import fill_trace_url
 from otel_feedback.model.record import FACT_FIELDS, FIELDS, Feedback
 from otel_feedback.model.responses import Response
 from otel_feedback.model.times import NS_PER_MS, iso_ms, to_ms
 from otel_feedback.service.core import Core
-from otel_feedback.service.links import trace_link
 from otel_feedback.service.write.readings import StoredTrace, stored_traces
 from otel_feedback.store.base import Reader
 
@@ -73,7 +73,7 @@ def conversation(core: Core, tenant: str, trace_id: str, span_id: str | None) ->
         [earlier[key] for key in before if key in earlier],
         len(before),
         {FIELDS[name].json_name: context.get(name) for name in FACT_FIELDS},
-        trace_link(core, trace_id, target.span.span_id if target else None),
+        fill_trace_url(core.trace_url, trace_id, target.span.span_id if target else None),
         [] if any(message.tool_calls for message in turn.messages) else _tool_messages(trace, span_id),
     )
 

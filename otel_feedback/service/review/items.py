@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from otel_feedback.context.conversation import Turn, read_turn
 from otel_feedback.model.entry import digest
+from otel_feedback.model.links import fill_trace_url
 from otel_feedback.model.record import Feedback
 from otel_feedback.model.responses import Response
 from otel_feedback.model.times import to_ms
 from otel_feedback.service.core import Core
-from otel_feedback.service.links import trace_link
 from otel_feedback.service.query.traces import CORRECTION, Answers, excerpts, last_turns
 from otel_feedback.service.review.records import Reading
 from otel_feedback.service.write.readings import StoredTrace, stored_traces
@@ -74,7 +74,7 @@ def read_items(
             score=group.score,
             timestamp_ms=to_ms(worst.timestamp),
             trace_id=trace_id,
-            trace_url=trace_link(core, trace_id, worst.span_id),
+            trace_url=fill_trace_url(core.trace_url, trace_id, worst.span_id),
             has_trace=size is not None,
             in_view=group.in_view,
             count=len(whole.records),

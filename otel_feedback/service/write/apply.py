@@ -77,8 +77,13 @@ def relink(
     if entries:
         markers, stored = Markers(tx, core.store.secret), {entry.id: entry for entry in entries}
         _link_and_store(core, tx, markers, entries, applied, stored, readings, whole_traces)
-        applied.discarded = 0
     return applied
+
+
+def count_discarded(core: Core, tenant: str, kind: str, count: int) -> None:
+    """Call it once the transaction has committed."""
+    if count:
+        core.activity.refuse(tenant, kind, ON_DELETED, count)
 
 
 def feedback_for(reader: Reader, trace_ids: Collection[str], message_ids: Collection[str]) -> list[Entry]:
@@ -148,8 +153,10 @@ def mark_late(
     return [e for e in found if e.trace_id in traces or (e.trace_id is None and e.message_id not in shared)]
 
 
-def delete_older(tx: Transaction, entries: Sequence[Entry], at_ns: int) -> None:
-    tx.put([deleted(entry, at_ns) for entry in entries if dated_before(entry, at_ns)])
+def delete_older(tx: Transaction, entries: Sequence[Entry], at_ns: int) -> int:
+    """Returns how many it deleted."""
+    tx.put(tombstones := [deleted(entry, at_ns) for entry in entries if dated_before(entry, at_ns)])
+    return len(tombstones)
 
 
 def _link_and_store(

@@ -58,17 +58,19 @@ def _link_traces(core: Core, tenant: str, by_trace: dict[str, dict[str, str | No
         sizes = reader.trace_sizes(due)
         readings = read_traces(reader, core.conventions, sizes, entries_on)
 
-    def work(tx: Transaction) -> dict[str, Entry]:
+    def work(tx: Transaction) -> apply.Applied:
         now_sizes = tx.trace_sizes(due)
         stored = {key: own for key, own in readings.items() if key in now_sizes}
-        changed = apply.relink(core, tx, [*tx.get(ids).values()], stored).changed
+        applied = apply.relink(core, tx, [*tx.get(ids).values()], stored)
         # A note that was written again asks for more than this has seen.
         current = tx.notes(apply.UNLINKED, notes)
         tx.drop_notes(apply.UNLINKED, [key for key in notes if current.get(key) == notes[key]])
         apply.defer(tx, [(key, None) for key, size in now_sizes.items() if size != sizes.get(key)])
-        return changed
+        return applied
 
-    return core.store.write(tenant, work)
+    applied = core.store.write(tenant, work)
+    apply.count_discarded(core, tenant, "feedback", applied.discarded)
+    return applied.changed
 
 
 def _entries(reader: Reader, trace_id: str, trace: StoredTrace, ids: Collection[str | None]) -> list[Entry]:

@@ -19,7 +19,7 @@ from otel_feedback.otlp.spans import load_spans, split_content, split_traces
 from otel_feedback.service.core import Core
 from otel_feedback.service.privacy.markers import LATEST_NS, Markers, Subject, dated_before, people
 from otel_feedback.service.write import apply, deferred
-from otel_feedback.service.write.shared import Outcome, Write, count_discarded
+from otel_feedback.service.write.shared import Outcome, Write
 from otel_feedback.store.base import Transaction
 
 _SMALL_BYTES = 64 * 1024
@@ -96,22 +96,25 @@ def store_chunks(core: Core, tenant: str, chunks: Sequence[TraceChunk]) -> None:
         chunks = list(map(core.redactor.chunk, chunks))
     core.store.prepare(chunks)
 
-    def work(tx: Transaction) -> tuple[int, list[str]]:
-        discarded = discard_deleted(core, tx, chunks)
+    def work(tx: Transaction) -> tuple[int, int, list[str]]:
+        discarded, deleted = discard_deleted(core, tx, chunks)
         kept = [chunk for chunk in chunks if chunk.trace_id not in discarded]
         tx.add_spans(kept)
-        waiting = apply.relink(core, tx, feedback_on_chunks(tx, kept), whole_traces=True).deferred
+        relinked = apply.relink(core, tx, feedback_on_chunks(tx, kept), whole_traces=True)
+        waiting = relinked.deferred
         # Decoding a large trace for each few spans would be quadratic, so those are left to gather.
         sizes, added = tx.trace_sizes(waiting) if waiting else {}, Counter[str]()
         for chunk in kept if waiting else ():
             added[chunk.trace_id] += len(chunk.packed or chunk.data)
         due = [waiting[key] for key, size in sizes.items() if size <= added[key] * _GROWTH]
-        return sum(chunk.span_count for chunk in chunks if chunk.trace_id in discarded), due
+        span_count = sum(chunk.span_count for chunk in chunks if chunk.trace_id in discarded)
+        return span_count, deleted + relinked.discarded, due
 
-    discarded, due = core.store.write(tenant, work)
+    discarded_spans, discarded_feedback, due = core.store.write(tenant, work)
     deferred.link_now(core, tenant, due)
     core.activity.accept(tenant, "spans", sum(chunk.span_count for chunk in chunks))
-    count_discarded(core, tenant, "spans", discarded)
+    apply.count_discarded(core, tenant, "spans", discarded_spans)
+    apply.count_discarded(core, tenant, "feedback", discarded_feedback)
 
 
 def feedback_on_chunks(tx: Transaction, chunks: Sequence[TraceChunk]) -> list[Entry]:
@@ -119,13 +122,13 @@ def feedback_on_chunks(tx: Transaction, chunks: Sequence[TraceChunk]) -> list[En
     return apply.feedback_for(tx, [chunk.trace_id for chunk in chunks], messages)
 
 
-def discard_deleted(core: Core, tx: Transaction, chunks: Sequence[TraceChunk]) -> set[str]:
-    """The traces whose chunks a marker covers. What such a chunk shows to be covered too is deleted."""
+def discard_deleted(core: Core, tx: Transaction, chunks: Sequence[TraceChunk]) -> tuple[set[str], int]:
+    """The traces whose chunks a marker covers. Feedback on them is deleted too; also gives its count."""
     markers = Markers(tx, core.store.secret)
     markers.correct(tx, core.now_ns())
     older = [(chunk, _subjects(core, markers, chunk)) for chunk in chunks if _start(chunk) < markers.latest_trace]
     times = markers.times({subject for _, subjects in older for subject in subjects})
-    discarded = set()
+    discarded, deleted = set(), 0
     for chunk, subjects in older:
         at = max(times.get(subject, 0) for subject in subjects)
         if _start(chunk) < at:
@@ -136,8 +139,8 @@ def discard_deleted(core: Core, tx: Transaction, chunks: Sequence[TraceChunk]) -
                 covered = [entry for entry in late if entry.trace_id is None]
             else:
                 covered = apply.mark_traces(core, tx, [chunk.trace_id], at, chunk)
-            apply.delete_older(tx, covered, min(at, core.now_ns()))
-    return discarded
+            deleted += apply.delete_older(tx, covered, min(at, core.now_ns()))
+    return discarded, deleted
 
 
 def _start(chunk: TraceChunk) -> int:

@@ -19,6 +19,6 @@ def recheck(core: Core, tx: Transaction, entries: Sequence[Entry], chunks: Seque
         tx.put([deleted(entry, min(at, core.now_ns())) for entry, at in covered if at])
         tx.put(votes.outvoted(tx, markers, [*tx.get([entry.id for entry in entries]).values()], core.now_ns()))
     if chunks:
-        tx.delete_spans(discard_deleted(core, tx, chunks))
+        tx.delete_spans(discard_deleted(core, tx, chunks)[0])
         apply.relink(core, tx, feedback_on_chunks(tx, chunks), whole_traces=True)
     apply.relink(core, tx, [*tx.get([entry.id for entry in entries]).values()])

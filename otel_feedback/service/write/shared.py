@@ -67,14 +67,9 @@ class Write(Generic[T]):
 def write_feedback(core: Core, tenant: str, work: Callable[[Transaction], apply.Applied]) -> apply.Applied:
     """For a write that depends on what it reads, and so has a transaction to itself."""
     applied = core.store.write(tenant, work)
-    count_discarded(core, tenant, "feedback", applied.discarded)
+    apply.count_discarded(core, tenant, "feedback", applied.discarded)
     applied.changed |= deferred.link_now(core, tenant, applied.deferred.values())
     return applied
-
-
-def count_discarded(core: Core, tenant: str, kind: str, discarded: int) -> None:
-    if discarded:
-        core.activity.refuse(tenant, kind, apply.ON_DELETED, discarded)
 
 
 def _commit(core: Core, tenant: str, writes: list[Write[Any]]) -> list[Outcome]:
@@ -88,7 +83,7 @@ def _commit(core: Core, tenant: str, writes: list[Write[Any]]) -> list[Outcome]:
         return stored, kept, applied
 
     stored, kept, applied = core.store.write(tenant, work)
-    count_discarded(core, tenant, "feedback", applied.discarded)
+    apply.count_discarded(core, tenant, "feedback", applied.discarded)
     current, waiting, places = stored | applied.changed, applied.deferred, count()
     return [
         Outcome(
