@@ -126,6 +126,12 @@ class Ours(Subject):
             seconds, reply = timed(connection.call, *request)
         return seconds, msgspec.json.decode(reply)
 
+    def export(self, form: str, **options: str) -> tuple[float, list[Any]]:
+        """The seconds and the lines."""
+        with self.connect() as connection:
+            seconds, body = timed(connection.call, "GET", f"{API}/export?{urlencode({'format': form} | options)}")
+        return seconds, msgspec.json.Decoder().decode_lines(body)
+
     def spool(self, requests: Iterable[bytes]) -> Spool:
         return Spool(self.folder, requests)
 

@@ -15,6 +15,7 @@ from benchmarks.workload import AGENTS, Record, Workload
 
 TRACES_A_BATCH = 25  # about the 512 spans that an SDK exports at once
 TURNS = 5
+PLANNED_PER_SECOND = 1_000_000 / 86_400
 ADDRESS_PATTERN = r"[\w.+-]+@[\w-]+\.[\w.]+"
 _OPEN_THREADS = 256
 _VARIANTS = 2  # of each framework
@@ -48,7 +49,9 @@ class Answer(NamedTuple):
 class Traffic:
     """`size` answers, `per_second` apart. Threads have five turns, and a person has two threads."""
 
-    def __init__(self, workload: Workload, size: int, start_ms: int = _FIRST_MS, per_second: float = 11.6) -> None:
+    def __init__(
+        self, workload: Workload, size: int, start_ms: int = _FIRST_MS, per_second: float = PLANNED_PER_SECOND
+    ) -> None:
         self.workload, self.size, self.start_ms, self.per_second = workload, size, start_ms, per_second
         self._shape, self._template = cache(self._make_shape), cache(self._make_template)
 
@@ -84,7 +87,7 @@ class Traffic:
         return Batch(b"".join(traces), b"".join(logs), span_count)
 
     def answer(self, number: int) -> Answer:
-        thread, turn = _place(number)
+        thread, turn = place(number)
         shape = self._shape(self._kind(thread))
         recorded, texts = recording(shape.framework), self._said(thread, turn)
         return Answer(
@@ -111,7 +114,7 @@ class Traffic:
         """One on each of these answers, naming only its trace. A failed tool makes a thumbs down likelier."""
         votes = []
         for number in numbers:
-            thread, rng = _place(number)[0], self._random("vote", number)
+            thread, rng = place(number)[0], self._random("vote", number)
             has_failed = recording(self._shape(self._kind(thread)).framework).facts.get("failedTools")
             votes.append(
                 {
@@ -166,7 +169,7 @@ class Traffic:
         return shape(max(1, 1 + (_LEAST_BYTES + 100 - single) / (double - single)))
 
     def _template_of(self, number: int) -> Template:
-        thread, turn = _place(number)
+        thread, turn = place(number)
         return self._template(self._kind(thread), turn, turn == 0 and thread % 2 == 0)
 
     def _make_template(self, kind: int, turn: int, has_image: bool) -> Template:
@@ -186,7 +189,7 @@ class Traffic:
         return question, self._text(shape.answer, f"answer{turn}", thread)
 
     def _values(self, number: int, template: Template) -> dict[bytes, bytes]:
-        (thread, turn), rng = _place(number), self._random("trace", number)
+        (thread, turn), rng = place(number), self._random("trace", number)
         start_ns, pace = self._start_ms(number) * 1_000_000, rng.uniform(0.5, 3)
         values = {own: struct.pack("<Q", start_ns + int(pace * ns)) for own, ns in template.offsets_ns.items()}
         ids = {own: rng.randbytes(8) for own in template.span_ids}
@@ -202,7 +205,7 @@ class Traffic:
         return values | {b"user": _user(thread).encode(), b"thread": self.workload.hex_id("thread", thread).encode()}
 
 
-def _place(number: int) -> tuple[int, int]:
+def place(number: int) -> tuple[int, int]:
     """A trace's thread and turn. The open threads take turns, each at another point in its conversation."""
     step, lane = divmod(number, _OPEN_THREADS)
     rounds, turn = divmod(step + lane % TURNS, TURNS)

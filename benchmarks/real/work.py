@@ -5,12 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from typing import Any
-from urllib.parse import urlencode
-
-import msgspec
 
 from benchmarks.figures import AS_LONG, OF_PLAIN, Figure, Figures
-from benchmarks.ours import API, Ours, Setup
+from benchmarks.ours import Ours, Setup
 from benchmarks.real.traffic import ADDRESS_PATTERN, Answer, Batch, Traffic
 from benchmarks.subject import expect, timed
 from benchmarks.workload import BATCH, Record, Workload
@@ -100,7 +97,7 @@ class _Work:
         ours.settle()
         if not ours.is_release:
             answers = {answer.trace_id: answer for answer in self._plan.answers}
-            for record in self._export("jsonl")[1]:
+            for record in self._ours.export("jsonl")[1]:
                 check_vote(record, answers[record["traceId"]])
 
     def reads(self) -> None:
@@ -138,13 +135,13 @@ class _Work:
         votes = sorted(self._plan.votes, key=lambda vote: vote["timestamp"])[:_EXPORTED]
         answers = {answer.trace_id: answer for answer in self._plan.answers}
         during = {"timestamp": json.dumps({"end": votes[-1]["timestamp"]})}
-        seconds, rows = self._export("dataset", **during)
+        seconds, rows = self._ours.export("dataset", **during)
         expect("the dataset's traces", sorted(row["traceId"] for row in rows), sorted(v["traceId"] for v in votes))
         for row in rows:
             self._check_texts(row, answers[row["traceId"]])
         self._figures.note("Answers exported as a dataset", Figure(len(votes) / seconds, "/s"))
         if not self._ours.is_release:
-            seconds, [*rows, counts] = self._export("kto", counts="true", **during)
+            seconds, [*rows, counts] = self._ours.export("kto", counts="true", **during)
             expect("answers for training, or left out", len(rows) + sum(counts["leftOut"].values()), len(votes))
             self._figures.note("Answers exported for training", Figure(len(votes) / seconds, "/s"))
         seconds, checked, page = 0.0, 0, {"cursor": "0", "remaining": 1}
@@ -215,11 +212,6 @@ class _Work:
         for _, reply in replies:
             expect(work, read(reply), wanted)
         self._figures.note_latency(work, [seconds for seconds, _ in replies])
-
-    def _export(self, form: str, **options: str) -> tuple[float, list[Any]]:
-        with self._ours.connect() as connection:
-            seconds, body = timed(connection.call, "GET", f"{API}/export?{urlencode({'format': form} | options)}")
-        return seconds, msgspec.json.Decoder().decode_lines(body)
 
     def _check_texts(self, turn: dict[str, Any], answer: Answer) -> None:
         """Some frameworks add to them, such as a model's thought."""
