@@ -74,9 +74,10 @@ def time_series(core: Core, tenant: str, request: requests.TimeSeriesRequest) ->
     def work(table: Table) -> responses.TimeSeries:
         measure = Measure(core, table, request, conditions, request.aggregation, group_by)
         points: dict[Sequence[str | None], list[Point]] = {} if group_by else {(): []}
-        columns, *figures = measure.by_group(table, _INTERVAL_MS[request.interval], MAX_POINTS)
-        series = zip(*columns, strict=True) if columns else repeat(())
-        for labels, start_ms, value, count, interval in zip(series, *figures, strict=False):
+        found = measure.by_group(table, _INTERVAL_MS[request.interval], MAX_POINTS)
+        series = zip(*found.labels, strict=True) if found.labels else repeat(())
+        columns = found.buckets_ms, found.values, found.counts, found.intervals
+        for labels, start_ms, value, count, interval in zip(series, *columns, strict=False):
             point = Point(value=value, count=count, confidence_interval=interval, timestamp=_bucket_start(start_ms))
             points.setdefault(labels, []).append(point)
         whole = [request.feedback_type, *filter(None, [request.feedback_source])]

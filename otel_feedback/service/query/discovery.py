@@ -37,10 +37,10 @@ def types(core: Core, tenant: str, conditions: Filter = ()) -> list[TypeSummary]
         rows = sql.grouped(table, conditions, ["count(*)", "count(number)"], dimensions=dimensions, limit=MAX_GROUPS)
         scales = Scales(core, table)
         return [
-            TypeSummary(name, source, count, numeric, scales.of(name, source), source in core.evaluators)
-            for name, source, count, numeric in (
-                (row.labels[0] or "", row.labels[1] or "", *row.figures) for row in rows
+            TypeSummary(
+                name or "", source or "", count, numeric, scales.of(name or "", source or ""), source in core.evaluators
             )
+            for (name, source), _, (count, numeric) in rows
         ]
 
     return sorted(core.store.query(tenant, work), key=lambda s: (-s.count, s.feedback_type, s.feedback_source))

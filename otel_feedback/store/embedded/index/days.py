@@ -20,7 +20,8 @@ from otel_feedback.model.limits import MIB
 from otel_feedback.store.scan import DAY_MS, Rows, Scan, during_sql
 
 _DAY = f"ts // {DAY_MS}"
-_MOST_ROWS = 20_000  # of one query: adding up more takes as long as a scan
+_MOST_ROWS = 20_000  # of one query
+_MOST_ROWS_ADDED = 5000  # adding up more takes as long as a scan
 _MOST_QUERIES, _MOST_BYTES = 512, 8 * MIB
 _DAY_BYTES = 100  # what a day costs beside its rows
 _MOST_STRETCHES = 8  # of time, in one query
@@ -100,8 +101,9 @@ class DailyFigures:
             where = f"{scan.where} AND ({' OR '.join(f'({during_sql(*own)})' for own in ends)})"
             new = {*unread} - cut
             keys = [_DAY, *scan.keys] if new else scan.keys
-            rows = run(Scan(scan.source, where, -math.inf, math.inf, keys, scan.figures, _MOST_ROWS).sql())
-            if len(rows) > _MOST_ROWS:
+            most = _MOST_ROWS if scan.is_within_days else _MOST_ROWS_ADDED
+            rows = run(Scan(scan.source, where, -math.inf, math.inf, keys, scan.figures, most).sql())
+            if len(rows) > most:
                 kept.is_too_large = True
                 return None
             if new:
@@ -125,7 +127,7 @@ class DailyFigures:
 
     def _of(self, tenant: int, scan: Scan) -> _Kept:
         key = tenant, xxh3_128_intdigest(_encode([scan.source, scan.where, scan.keys, scan.figures]))
-        kept = self._kept[key] = self._kept.pop(key, None) or _Kept()
+        kept = self._kept[key] = self._kept.pop(key, _Kept())
         if len(self._kept) > _MOST_QUERIES:
             del self._kept[next(iter(self._kept))]
         return kept

@@ -106,7 +106,8 @@ class Indexer:
                 if "memory" in str(error).lower() and self._indexing_mb != MOST_MEMORY_MB:
                     self._indexing_mb = MOST_MEMORY_MB
                 else:
-                    _log.warning("rebuilding the query index (%s)", type(error).__name__)
+                    why = "is out of date" if isinstance(error, StaleIndex) else f"failed ({type(error).__name__})"
+                    _log.warning("rebuilding the query index, which %s", why)
                     for file in self._path, self._path.with_name(f"{INDEX_FILE}.wal"):
                         file.unlink(missing_ok=True)
                 return self._attempt(tenant, run)
