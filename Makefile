@@ -8,7 +8,7 @@ PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
 # Tests start hundreds of servers, and each would otherwise compile all of its code again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint bench test-oldest-sdk
+.PHONY: demo test test-all lint bench bench-day test-oldest-sdk
 
 demo: $(VENV)/.server
 	$(BIN)/python -m examples.demo $(ARGS)
@@ -36,6 +36,9 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.server
 	$(BIN)/python -m benchmarks --size $(SIZE) --seed $(SEED) $(ARGS)
+
+bench-day: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.day $(ARGS)
 
 # Some agent libraries still hold applications to opentelemetry-sdk 1.45. This is also a base install.
 test-oldest-sdk:

@@ -139,7 +139,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--seed", type=int, default=1)
     add("--size", type=_amount, default="1M", help="feedback records to fill to, such as 5000, 200k or 10M (1M)")
     add("--spans", type=_amount, help="spans of about 1 KB to fill to (a fifth of --size)")
-    add("--traces", type=_amount, default="10k", help="traces for the real sections (10k)")
+    add("--traces", type=_amount, default="10k", help="traces for the real sections; Phoenix gets at most 200 (10k)")
     add("--store", metavar="chdb|URL", help="chDB, or a ClickHouse on which it makes and drops databases (embedded)")
     add("--peers", type=_some_of([*_PEERS, "none"]), default="mastra", help=f"{', '.join(_PEERS)}, or none (mastra)")
     add(

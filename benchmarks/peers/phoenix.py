@@ -25,7 +25,7 @@ from benchmarks.subject import WrongAnswer, expect, memory_mb, timed
 from benchmarks.workload import Record, Workload
 
 _PACKAGES = ["arize-phoenix==20.26.*", "opentelemetry-sdk==1.45.*"]
-_MOST_TRACES = 400  # more would only take longer; a smaller store favours it
+_MOST_TRACES = 200  # more would only take longer; a smaller store favours it
 _PORT = 6006
 _PATIENCE_S = 1800
 
