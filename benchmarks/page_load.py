@@ -1,19 +1,16 @@
 """How long each view of the review page takes to become usable, in Chromium: on a first visit and later.
 
 The dashboard has two times: to its figures and charts, and to its findings, which it asks for after those.
-Run it against a server that holds data, `python -m benchmarks.page_load URL [--key KEY]`, or without a URL to have
-one filled. That one is restarted for each round, so that a first visit finds nothing in the server's memory either.
+Run it against a server that holds data: python -m benchmarks.page_load URL [--key KEY]
 """
 
 import argparse
 import json
 import shutil
 import statistics
-import tempfile
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from pathlib import Path
 from urllib.parse import urlencode, urlsplit
 
 import httpx
@@ -22,7 +19,6 @@ from playwright.sync_api import Browser, sync_playwright
 from benchmarks.ours import Ours
 from benchmarks.queries import count
 from benchmarks.subject import memory_mb
-from benchmarks.workload import FeedbackStream, Workload
 
 # Notes the first frame in which the view's content is there and every chart is drawn, and the first after that in
 # which nothing is loading.
@@ -109,6 +105,7 @@ def measure(server: Callable[[], str], key: str | None, rounds: int) -> None:
 
 
 def measure_own(ours: Ours, rounds: int) -> None:
+    """The server is restarted before each first visit, which so finds nothing in its memory either."""
     peaks = []
 
     def restarted() -> str:
@@ -116,7 +113,7 @@ def measure_own(ours: Ours, rounds: int) -> None:
         ours.stop()
         ours.start()
         ours.ask([count()])  # opens the index
-        return f"http://127.0.0.1:{ours.http_port}"
+        return ours.url
 
     measure(restarted, ours.keys[ours.tenant], rounds)
     print(f"The server's memory at its peak: {max(*peaks[1:], memory_mb(ours.process.pid)[1]):.0f} MB")
@@ -124,21 +121,11 @@ def measure_own(ours: Ours, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("url", nargs="?")
+    parser.add_argument("url")
     parser.add_argument("--key", help="a key with the read scope, if the server has keys")
-    parser.add_argument("--size", type=int, default=1_000_000, help="the records to fill a server with, without a URL")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    if options.url:
-        return measure(lambda: options.url.rstrip("/"), options.key, options.rounds)
-    with tempfile.TemporaryDirectory() as folder:
-        ours = Ours(Path(folder), None, connections=4)
-        ours.start()
-        try:
-            ours.add_feedback(FeedbackStream(Workload(seed=1), options.size))
-            measure_own(ours, options.rounds)
-        finally:
-            ours.stop()
+    measure(lambda: options.url.rstrip("/"), options.key, options.rounds)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The reads. Each has its own time range, covering nearly all of the data, so that no cache could answer it."""
+"""The reads. Each has its own time range, covering nearly all of the data, so that no answer can be reused whole."""
 
 from collections.abc import Callable
 from typing import Any
@@ -24,6 +24,10 @@ class Queries:
     def deep_page(self) -> Query:
         return self.page(int(self._rng.uniform(0.4, 0.9) * self._stream.size / 20))
 
+    def new_filter(self) -> dict[str, Any]:
+        """It leaves nothing out, but the embedded store has no daily figures for it."""
+        return {"value": {"max": self._rng.uniform(6, 100)}}
+
     def word(self) -> str:
         """Neither very common nor unheard of."""
         return str(self.one_of(self._stream.workload.words[300:5000]))
@@ -47,6 +51,7 @@ COMMON_READS: dict[str, Read] = {
     "A page with its total": lambda q: q.page(feedbackType=q.one_of(w.TYPES[:2])),
 }
 UNUSUAL_READS: dict[str, Read] = {
+    "Mean under a filter that is new": lambda q: q.mean(filters=q.new_filter()),
     "Mean for a tag": lambda q: q.mean(filters={"tags": q.one_of(["billing", "search", "escalated"])}),
     "Mean for a metadata value": lambda q: q.mean(filters={"metadata": {"plan": q.one_of(w.PLANS[1:])}}),
     "A page of one user's": lambda q: q.page(userId=f"user-{q.one_of(range(5000))}"),

@@ -84,7 +84,12 @@ def random_query(rng):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "limits"),
-    [(0, {}), (1, {"_MOST_STRETCHES": 1}), (2, {"_MOST_ROWS": 25, "_MOST_ROWS_ADDED": 15}), (3, {"_MOST_BYTES": 4000, "_MOST_QUERIES": 5})],
+    [
+        (0, {}),
+        (1, {"_MOST_STRETCHES": 1}),
+        (2, {"_MOST_ROWS": 25, "_MOST_ROWS_ADDED": 15}),
+        (3, {"_MOST_BYTES": 4000, "_MOST_QUERIES": 5}),
+    ],
 )
 def test_answers_are_those_of_plain_scans(store, monkeypatch, caplog, seed, limits):
     for name, limit in limits.items():

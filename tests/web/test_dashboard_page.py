@@ -134,3 +134,13 @@ def test_the_first_run_screen_says_when_feedback_is_refused(api, open_view):
     expect(page.get_by_text("Send your first feedback")).to_be_visible()
     assert api.http.post("/feedback", json={"feedback": {"feedbackType": "thumbs"}}).status_code == 400
     expect(page.get_by_role("alert")).to_contain_text("The server refused feedback just now: invalid value")
+
+
+def test_putting_the_type_into_the_address_reads_no_figures_again(api, open_view):
+    create_many(api, [{"value": 1}, {"value": 5}])
+    page = open_view(api)
+    expect(page).to_have_url(re.compile("feedbackType=rating"))
+    expect(page.get_by_text("Nothing stands out.")).to_be_visible()
+    expect(page.locator("[aria-busy=true]")).to_have_count(0)
+    asked = page.evaluate("performance.getEntriesByType('resource').map((entry) => entry.name)")
+    assert sum("/review/overview" in address for address in asked) == 1
