@@ -43,7 +43,6 @@ class Answer(NamedTuple):
     text: str
     address: str | None  # in the question
     span_count: int
-    is_in_logs: bool  # its content, and perhaps its user
 
 
 class Traffic:
@@ -101,7 +100,6 @@ class Traffic:
             *(text.decode() for text in texts),
             _address(thread, turn),
             self._template_of(number).span_count,
-            bool(recorded.logs),
         )
 
     def span_count(self) -> int:
