@@ -197,6 +197,9 @@ class Table(Protocol):
     def code(self, key: str) -> str:
         """A whole number that stands for a group key, and 0 for unset."""
 
+    def digest(self, field: str) -> str:
+        """Like `code`, but slower, and the same for one text in any text field."""
+
     def fetch(self, refs: Sequence[Any]) -> Sequence[Change]:
         """The records behind `ref` values, in that order."""
 

@@ -90,6 +90,15 @@ def test_the_summary_stops_counting_answers_but_not_records(core, monkeypatch, r
         assert (summary.records, summary.answers, summary.has_more_answers) == expected
 
 
+@pytest.mark.parametrize(("sessions", "answers"), [(["other"], 2), (["other", "same"], 2), (["same"], 1)])
+def test_the_summary_tells_conversations_apart_by_their_ids_in_whichever_field(api, sessions, answers):
+    for conversation in {"threadId": "same"}, *({"sessionId": session} for session in sessions):
+        api.create(value=1, messageId="1", **conversation)
+        summary = api.call("GET", "/review/summary")
+    [items] = pages(api, 25)
+    assert summary["answers"] == len(items) == answers
+
+
 def test_reviewing_a_page_skips_nothing_on_the_next(api):
     create_many(api, [{"feedbackId": f"f{n}", "value": 1} for n in range(7)])
     for items in pages(api, 2, reviewStatus="needs-review"):

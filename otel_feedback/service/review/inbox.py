@@ -105,12 +105,8 @@ def summary(core: Core, tenant: str, conditions: Filter) -> Summary:
 def _repeated_messages(table: Table, conditions: Filter) -> int:
     """How many more answers without a trace there are than message ids, as `item_key` tells them apart."""
     by_id = Dimension("message_id")
-    message, thread, session = (
-        table.group_key(Dimension(name), name)[0] for name in ("message_id", "thread_id", "session_id")
-    )
-    conversation = (
-        f"CASE WHEN {table.equals('thread_id', [None])} THEN {table.code(session)} ELSE {table.code(thread)} END"
-    )
+    message, (thread, session) = table.group_key(by_id, "")[0], map(table.digest, ("thread_id", "session_id"))
+    conversation = f"CASE WHEN {table.equals('thread_id', [None])} THEN {session} ELSE {thread} END"
     untraced = sql.where(table, (*conditions, Equals("trace_id", (None,)), Not(Equals("message_id", (None,)))))
     rows = table.rows(
         f"SELECT {message}, count(DISTINCT {conversation}) AS conversations "

@@ -90,6 +90,9 @@ class ClickHouseTable:
     def code(self, key: str) -> str:
         return f"toInt64(coalesce(cityHash64({key}), 0))"
 
+    def digest(self, field: str) -> str:
+        return self.code(field)
+
     def _run(self, sql: str, fetch: Callable[..., list[Any]]) -> list[Any]:
         try:
             return fetch(sql, self._texts, **_LIMITS)

@@ -23,7 +23,7 @@ LEAST_MEMORY_MB, MOST_MEMORY_MB = 96, 1000
 
 _ROWS_A_MB, _MB_A_THREAD = 16_000, 48
 _STEP_ROWS = 4096  # read from the file
-_BOOKS = (*TEXT_FIELDS, *COLLECTIONS)
+BOOKS = (*TEXT_FIELDS, *COLLECTIONS)
 
 # A coded column joins `feedback` with its first value, since DuckDB pays for each one at every checkpoint.
 _TABLES = """
@@ -74,12 +74,12 @@ class Index:
     def _load(self, secret: bytes) -> None:
         self.db.execute(f"SET max_execution_time = {MAX_QUERY_S * 1000}")
         self._threads: int = self.db.execute("SELECT current_setting('threads')").fetchall()[0][0]
-        fingerprint = CodeBook(secret, ()).hash(f"{_TABLES} {_BOOKS} {NUMBER_FIELDS}")
+        fingerprint = CodeBook(secret, ()).hash(f"{_TABLES} {BOOKS} {NUMBER_FIELDS}")
         if not self.db.execute("SHOW TABLES").fetchall():
             self.db.execute(f"BEGIN; {_TABLES} INSERT INTO origin VALUES ({fingerprint}); COMMIT")
         if self.db.execute("FROM origin").fetchall() != [(fingerprint,)]:
             raise StaleIndex
-        self.book = CodeBook(secret, ((_BOOKS[row[0]], *row[1:]) for row in self.db.execute("FROM codes").fetchall()))
+        self.book = CodeBook(secret, ((BOOKS[row[0]], *row[1:]) for row in self.db.execute("FROM codes").fetchall()))
         self._buffer = Buffer(self.book)
         self.columns = {column[0] for column in self.db.execute("FROM feedback LIMIT 0").description}
         self._positions = {row[0]: Position(*row[1:]) for row in self.db.execute("FROM positions").fetchall()}
@@ -158,7 +158,7 @@ class Index:
             self.db.unregister("buffered")
 
     def _save_codes(self) -> None:
-        if added := [(_BOOKS.index(name), digest, code) for name, digest, code in self.book.unsaved]:
+        if added := [(BOOKS.index(name), digest, code) for name, digest, code in self.book.unsaved]:
             columns = np.array(added, np.int64).T.copy()
             self._insert("codes", dict(zip(("book", "digest", "code"), columns, strict=True)))
             self.book.unsaved.clear()

@@ -15,7 +15,7 @@ from otel_feedback.model.record import LIST_FIELDS, Feedback, as_text
 from otel_feedback.store.base import Dialect, Dimension
 from otel_feedback.store.embedded.index.codes import UNSET
 from otel_feedback.store.embedded.index.collections import COLLECTIONS, LIST_KEY
-from otel_feedback.store.embedded.index.database import MOST_MEMORY_MB, Index
+from otel_feedback.store.embedded.index.database import BOOKS, MOST_MEMORY_MB, Index
 from otel_feedback.store.embedded.reader import Row, SqliteReader
 from otel_feedback.store.scan import Rows, Scan
 from otel_feedback.store.sql import aggregate, check_label_size
@@ -94,6 +94,10 @@ class IndexTable:
 
     def code(self, key: str) -> str:
         return f"coalesce({key}, {UNSET})"
+
+    def digest(self, field: str) -> str:
+        column, own = self._column(field), f"codes WHERE book = {BOOKS.index(field)}"
+        return f"coalesce((SELECT digest FROM {own} AND code = {column}), {column})"
 
     def _run(self, sql: str, fetch: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
         try:
