@@ -23,8 +23,9 @@ _RESUME_S, _LINK_S, _FOLLOW_S, _PRUNE_S, _SPACE_S, _TRIM_S = 5.0, 1.0, 2.0, 60.0
 _PASSES_AN_AGE = 10
 _GATHER_MS = 3000  # most of a trace's batches arrive within this, so that it is read once
 _TURN_S = 2.0  # how long one tenant's summaries may keep the others' waiting
-_REST = 5  # beside ingest, the follower rests this many times as long as it worked
-_QUIET_S, _OVERDUE_MS = 0.25, 60_000
+_REST = 5  # during a burst, the follower rests this many times as long as it worked
+_MOMENT_S, _OVERDUE_MS = 0.05, 60_000
+_BURST_A_SECOND = 5000  # spans and records; at this rate, ingest and summaries together take a third of a core
 _FEW_DAYS, _HOUR_S = 14, 3600
 
 _log = logging.getLogger(__name__)
@@ -79,14 +80,14 @@ def prune(core: Core, tenant: str, now_ns: int | None = None) -> None:
 
 
 class _Summarizing:
-    """Runs each tenant's follower. While writes come it works a sixth of the time, unless it is a minute behind."""
+    """Runs each tenant's follower. In a burst of writes it works a sixth of the time, until it is a minute behind."""
 
     def __init__(self, core: Core) -> None:
         self._core = core
         self._follower_of = cache(partial(Follower, core))
         self._is_behind = False
         self._tenants: list[str] = []
-        self._accepted = 0
+        self._accepted, self._counted_at = 0, time.monotonic()
 
     def run(self) -> None:
         self._is_behind = True
@@ -97,23 +98,24 @@ class _Summarizing:
     def _take_turn(self, tenant: str) -> None:
         core, end = self._core, time.monotonic() + _TURN_S
         follower = self._follower_of(tenant)
-        overdue_ms = min(_OVERDUE_MS, (core.retention.unrated_traces_ns or math.inf) / NS_PER_MS)  # pruning waits too
+        now_ms, age_ns = core.now_ns() // NS_PER_MS, core.retention.unrated_traces_ns
+        overdue_ms = min(_OVERDUE_MS, age_ns // NS_PER_MS) if age_ns else _OVERDUE_MS  # pruning waits for summaries
         while (began := time.monotonic()) < end:
-            if follower.step(core.now_ns() // NS_PER_MS - int(overdue_ms)):
-                continue
-            if not follower.step(core.now_ns() // NS_PER_MS - _GATHER_MS):
-                core.stopping.wait(_REST * (time.monotonic() - began))
+            has_worked = follower.step(now_ms - min(_GATHER_MS, overdue_ms))
+            if not (has_worked and follower.is_behind(now_ms - overdue_ms)):
+                self._rest(began + (1 + _REST) * (time.monotonic() - began))
+            if not has_worked:
                 return
-            rested_at = began + (1 + _REST) * (time.monotonic() - began)
-            while self._has_accepted() and (left_s := rested_at - time.monotonic()) > 0:
-                core.stopping.wait(min(left_s, _QUIET_S))
         self._is_behind = True
 
-    def _has_accepted(self) -> bool:
-        """Whether the server has taken any write since the last call."""
-        before = self._accepted
-        self._accepted = sum(self._core.activity.totals(tenant)[0].total() for tenant in self._tenants)
-        return self._accepted != before
+    def _rest(self, until: float) -> None:
+        """A moment, so that work gathers, and then for as long as writes come in a burst."""
+        while (left_s := until - time.monotonic()) > 0 and not self._core.stopping.wait(min(left_s, _MOMENT_S)):
+            before, then = self._accepted, self._counted_at
+            self._accepted = sum(self._core.activity.totals(tenant)[0].total() for tenant in self._tenants)
+            self._counted_at = time.monotonic()
+            if self._accepted - before < _BURST_A_SECOND * (self._counted_at - then):
+                return
 
 
 class _SpaceWatch:

@@ -179,6 +179,11 @@ class Follower:
             core.store.write(tenant, lambda tx: drop_summaries(tx, deleted))
         return True
 
+    def is_behind(self, before_ms: int) -> bool:
+        """Whether a trace that arrived before then is still unread."""
+        with self._core.store.read(self._tenant) as reader:
+            return bool(reader.arrivals(read_position(self._core, reader).arrivals, before_ms, 1)[0])
+
     def release(self) -> None:
         with self._core.store.read(self._tenant) as reader:
             is_held = self._lease.is_held(reader)
