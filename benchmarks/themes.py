@@ -1,6 +1,6 @@
 """Themes against labelled messages: their accuracy, and with --comments their memory and a query's time.
 
-    python -m benchmarks.themes banking77-test.csv [--subjects odd] [--comments 100000]
+    python -m benchmarks.themes banking77-test.csv [--subjects odd] [--comments 100000 [--keep FOLDER]]
 
 The file has a header, then a text and its subject in each row.
 """
@@ -14,10 +14,11 @@ from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 from random import Random
-from statistics import mean, stdev
+from statistics import mean, median, stdev
 
 import numpy as np
 
+from otel_feedback.edge.access import DEFAULT_TENANT
 from otel_feedback.service.opening import open_core
 from otel_feedback.service.themes.config import ThemesConfig
 from otel_feedback.service.themes.embedding import Model
@@ -26,6 +27,7 @@ from otel_feedback.service.themes.running import Worker
 from otel_feedback.service.themes.state import Theming
 from otel_feedback.store.opening import open_store
 from tests.insights.support import store
+from tests.support.server import Server
 from tests.themes.comments import UNRELATED
 from tests.themes.support import votes
 
@@ -70,11 +72,11 @@ def draw(by_subject, random):
     return rows
 
 
-def accuracy(core, model, by_subject, draws, parts):
+def accuracy(core, model, by_subject, seeds, parts):
     from sklearn.metrics import adjusted_rand_score
 
     worker, scores, strays, kept = Worker(core, model), [], [], []
-    for number in range(draws):
+    for number in seeds:
         rows, tenant, found = draw(by_subject, Random(number)), f"draw-{number}-{parts}", []
         records = votes(text for text, _ in rows)
         for part in range(parts):
@@ -87,7 +89,7 @@ def accuracy(core, model, by_subject, draws, parts):
         labelled = [(subject, theme_of.get(key, key)) for subject, key in pairs if subject]
         scores.append(adjusted_rand_score(*zip(*labelled, strict=True)))
         strays += [key in theme_of for subject, key in pairs if not subject]
-    print(f"In {parts} part(s): mean adjusted Rand index {mean(scores):.3f} ± {stdev(scores) / draws**0.5:.3f}")
+    print(f"In {parts} part(s): mean adjusted Rand index {mean(scores):.3f} ± {stdev(scores) / len(seeds) ** 0.5:.3f}")
     print(
         f"  unrelated texts in a theme: {mean(strays):.1%}" + (f"; ids kept a part: {mean(kept):.0%}" if kept else "")
     )
@@ -96,17 +98,33 @@ def accuracy(core, model, by_subject, draws, parts):
 def scale(core, new_model, texts, count):
     random = Random(0)
     for start in range(0, count, 1000):
-        store(core, "t", votes(f"{random.choice(texts)} #{start + at}" for at in range(min(1000, count - start))))
-    themes(core, "t", None)  # the index catches up
+        store(
+            core,
+            DEFAULT_TENANT,
+            votes(f"{random.choice(texts)} #{start + at}" for at in range(min(1000, count - start))),
+        )
+    themes(core, DEFAULT_TENANT, None)  # the index catches up
     before_kib = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() // 1024
     worker = Worker(core, new_model())
     worker.run()
-    for _ in range(2):
-        began, began_cpu = time.perf_counter(), time.process_time()
-        found = themes(core, "t", None)
-        print(f"A query: {time.perf_counter() - began:.2f} s, {time.process_time() - began_cpu:.2f} s of CPU")
-    print(f"{len(found.themes)} themes, {found.other:,} other, {found.pending} pending")
+    themes(core, DEFAULT_TENANT, None)
+    worker.release()
     print(f"Peak memory rose by {(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before_kib) // 1024} MiB")
+
+
+def time_queries(folder, model):
+    server = Server(folder, config={"themes": {"model": model}}).start()
+    try:
+        api, seconds = server.api(), []
+        for _ in range(8):
+            began = time.perf_counter()
+            found = api.call("POST", "/feedback/themes", {})
+            seconds.append(time.perf_counter() - began)
+            time.sleep(1)
+    finally:
+        server.stop()
+    print(f"{len(found['themes'])} themes, {found['other']:,} other, {found['pending']} pending")
+    print(f"A query through HTTP: median {median(seconds):.2f} s; from the start", *(f"{own:.2f}" for own in seconds))
 
 
 def main():
@@ -116,8 +134,10 @@ def main():
         "--subjects", choices=["all", "even", "odd"], default="all", help="by their sorted places from 0"
     )
     parser.add_argument("--draws", type=int, default=40)
+    parser.add_argument("--seed", type=int, default=0, help="of the first draw")
     parser.add_argument("--parts", type=int, default=1, help="in which each draw arrives")
     parser.add_argument("--comments", type=int)
+    parser.add_argument("--keep", type=Path, help="a folder for their store; once it is filled, only queries are run")
     parser.add_argument("--model", default=ThemesConfig().model)
     parser.add_argument("--cache", type=Path, help="a .npy file that keeps the vectors of this file and model")
     args = parser.parse_args()
@@ -131,12 +151,18 @@ def main():
     def new_model():
         return KnownTexts(args.model, texts + UNRELATED, args.cache)
 
-    with tempfile.TemporaryDirectory() as folder, closing(open_store(None, Path(folder))) as opened:
-        core = open_core(opened, themes=Theming(ThemesConfig(args.model)))
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = (args.comments and args.keep) or Path(temporary)
+        if not (folder / "data").exists():
+            with closing(open_store(None, folder / "data")) as opened:
+                core = open_core(opened, themes=Theming(ThemesConfig(args.model)))
+                if args.comments:
+                    scale(core, new_model, texts, args.comments)
+                else:
+                    seeds = range(args.seed, args.seed + args.draws)
+                    accuracy(core, new_model(), {name: by_subject[name] for name in names}, seeds, args.parts)
         if args.comments:
-            scale(core, new_model, texts, args.comments)
-        else:
-            accuracy(core, new_model(), {name: by_subject[name] for name in names}, args.draws, args.parts)
+            time_queries(folder, args.model)
 
 
 if __name__ == "__main__":

@@ -21,9 +21,17 @@ Floats = NDArray[np.float32]
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _TOKENIZER = "tokenizer.json"
 _MOST_TOKENS = 128  # what such models are trained on
+_ENDINGS = " .!?…。！？"
 _ENGLISH_VOCABULARY = 30522  # tokens in BERT's, which most small English models share
 _ENGLISH_WORDS = frozenset(re.findall(r"\w+", "the is it and to of not too my this that you for with but very wrong"))
 _MOST_SPLIT = 0.25  # of a text's words
+# Each model finds all texts somewhat alike, some models far more than others, and single words most of all. With what
+# these share taken out of every vector, unrelated texts have a cosine near 0, and one set of thresholds serves.
+_UNRELATED_WORDS = "river purple seven maybe ladder often whistle narrow tomorrow soft which borrowed sideways plenty"
+_UNRELATED_SENTENCES = """The bread is still warm. Owls hunt at night. How tall is that tower. We danced until dawn.
+    Copper conducts heat. I lost a mitten. Can you whistle. It snowed in the valley. She sings in a choir.
+    Why do camels spit. The jury was out for days. Please pass the salt. This is not a drill. My uncle repairs clocks.
+    Where do comets come from. They won the cup. Wheat grows on the plain. I would like a nap. That film was dull"""
 
 
 class Model:
@@ -47,13 +55,16 @@ class Model:
             settings = Tokenizer.from_file(tokenizer)
             settings.padding, settings.truncation = None, Truncation(_MOST_TOKENS)
             self._tokenizer = settings.compile()
+            self._markers = list(self._tokenizer.encode("").ids)  # of start and end, which say little of a subject
             self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
             self._inputs = [own.name for own in self._session.get_inputs()]
-            self._empty = unit(self._embed(""))
+            kinds = _UNRELATED_WORDS.split(), re.split(r"\.\s+", _UNRELATED_SENTENCES)
+            means = [np.mean([unit(self._embed(text)) for text in texts], axis=0) for texts in kinds]
+            self._shared = np.linalg.qr(np.transpose(means)).Q  # as orthonormal columns
         except Exception as error:  # neither library has a base class for its errors
             raise ConfigError(f"themes.model: {name} is not a sentence embedding model that loads: {error}") from None
-        self.width = len(self._empty)
-        self._is_english = self._tokenizer.get_vocab_size() == _ENGLISH_VOCABULARY
+        self.width = len(self._shared)
+        self._knows_only_english = self._tokenizer.get_vocab_size() == _ENGLISH_VOCABULARY
         digest = xxh3_64()
         with weights.open("rb") as file:
             while block := file.read(2**20):
@@ -64,17 +75,22 @@ class Model:
         """Each text runs alone: an 8-bit model scales by its whole batch, so a vector would depend on its company."""
         vectors = np.zeros((len(texts), self.width), np.int8)
         for vector, text in zip(vectors, texts, strict=True):
-            if not self._is_english or _is_readable(self._tokenizer.tokenize(text, add_special_tokens=False)):
+            if self._can_read(text):
                 own = self._embed(text)
-                # Short texts are all somewhat like the empty one, and so like each other.
-                vector[:] = np.rint(unit(own - (own @ self._empty) * self._empty) * SCALE)
+                vector[:] = np.rint(unit(own - self._shared @ (own @ self._shared)) * SCALE)
         return vectors
 
+    def _can_read(self, text: str) -> bool:
+        if not any(map(str.isalnum, text)):  # even to a model that knows emoji, a thumb up is like a thumb down
+            return False
+        return not self._knows_only_english or _is_english(self._tokenizer.tokenize(text, add_special_tokens=False))
+
     def _embed(self, text: str) -> Any:
-        ids = np.array([self._tokenizer.encode(text).ids], np.int64)
+        # A model sets questions apart from statements, whatever their subject, so all texts get the same ending.
+        ids = np.array([self._tokenizer.encode(text.rstrip(_ENDINGS) + "?").ids], np.int64)
         given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         [output] = self._session.run(None, {name: given[name] for name in self._inputs})[0]
-        return output.mean(axis=0) if output.ndim == 2 else output
+        return output[~np.isin(ids[0], self._markers)].mean(axis=0) if output.ndim == 2 else output
 
 
 def unit(vectors: NDArray[Any]) -> Floats:
@@ -83,7 +99,7 @@ def unit(vectors: NDArray[Any]) -> Floats:
     return floats
 
 
-def _is_readable(tokens: Sequence[str]) -> bool:
+def _is_english(tokens: Sequence[str]) -> bool:
     """An English model has no token for emoji or most scripts, and spells other languages out in pieces.
 
     It would find all such texts alike, whatever they say.

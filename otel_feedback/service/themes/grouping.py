@@ -20,7 +20,7 @@ NO_CLUSTER = -1
 _NEIGHBORS, _FEWEST_NEIGHBORS, _ROUNDS = 8, 6, 2
 _UNRELATED_LIKENESS, _REWORDING_LIKENESS = 0.15, 0.8
 _ONE_SIDED_WEIGHT, _MOST_OWN_WEIGHT, _SHORT_CHARS = 0.3, 4, 12
-_CLUSTER_DISTANCE = 0.23
+_CLUSTER_DISTANCE = 0.26
 _MEMBER_LIKENESS = 0.45  # to the middle of its cluster
 _JOINING_SLACK, _JOINING_LIKENESS = 0.25, 0.6
 _SAME_THEME_LIKENESS = 0.8
@@ -138,12 +138,14 @@ def _smoothed(points: Floats, own_weights: Ints) -> Floats:
 
 
 def _refined(points: Floats, clusters: Ints) -> Ints:
-    """Each goes to the cluster whose middle is nearest, or to none."""
+    """One that is in no cluster, or far from the middle of its own, goes to the nearest middle or to none."""
     numbers = np.unique(clusters[clusters != NO_CLUSTER])
     if not len(numbers):
         return clusters
     likeness = points @ unit(np.array([points[clusters == number].sum(axis=0) for number in numbers])).T
-    return np.where(likeness.max(axis=1) >= _MEMBER_LIKENESS, numbers[likeness.argmax(axis=1)], NO_CLUSTER)
+    is_near = likeness >= _MEMBER_LIKENESS
+    nearest = np.where(is_near.any(axis=1), numbers[likeness.argmax(axis=1)], NO_CLUSTER)
+    return np.where((is_near & (clusters[:, None] == numbers)).any(axis=1), clusters, nearest)
 
 
 def _without_small(clusters: Ints, repeats: Ints, least: float) -> Ints:
