@@ -32,6 +32,9 @@ _UNRELATED_SENTENCES = """The bread is still warm. Owls hunt at night. How tall 
     Copper conducts heat. I lost a mitten. Can you whistle. It snowed in the valley. She sings in a choir.
     Why do camels spit. The jury was out for days. Please pass the salt. This is not a drill. My uncle repairs clocks.
     Where do comets come from. They won the cup. Wheat grows on the plain. I would like a nap. That film was dull"""
+# Praise and blame in a word or two are alike for being verdicts. Without all of that, synonyms would part as well.
+_VERDICTS = "superb dreadful wonderful horrible fine poor amazing lousy best worst lovely nasty"
+_VERDICT_SHARE, SHORT_CHARS = 0.4, 12
 
 
 class Model:
@@ -58,7 +61,7 @@ class Model:
             self._markers = list(self._tokenizer.encode("").ids)  # of start and end, which say little of a subject
             self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
             self._inputs = [own.name for own in self._session.get_inputs()]
-            kinds = _UNRELATED_WORDS.split(), re.split(r"\.\s+", _UNRELATED_SENTENCES)
+            kinds = _UNRELATED_WORDS.split(), re.split(r"\.\s+", _UNRELATED_SENTENCES), _VERDICTS.split()
             means = [np.mean([unit(self._embed(text)) for text in texts], axis=0) for texts in kinds]
             self._shared = np.linalg.qr(np.transpose(means)).Q  # as orthonormal columns
         except Exception as error:  # neither library has a base class for its errors
@@ -77,7 +80,8 @@ class Model:
         for vector, text in zip(vectors, texts, strict=True):
             if self._can_read(text):
                 own = self._embed(text)
-                vector[:] = np.rint(unit(own - self._shared @ (own @ self._shared)) * SCALE)
+                shares = [1, 1, _VERDICT_SHARE if len(text) <= SHORT_CHARS else 0]
+                vector[:] = np.rint(unit(own - self._shared @ (own @ self._shared * shares)) * SCALE)
         return vectors
 
     def _can_read(self, text: str) -> bool:

@@ -12,14 +12,14 @@ from scipy.spatial.distance import squareform
 
 from otel_feedback.model.themes import OTHER
 from otel_feedback.service.insights.votes import Ints
-from otel_feedback.service.themes.embedding import SCALE, Floats, Vectors, unit
+from otel_feedback.service.themes.embedding import SCALE, SHORT_CHARS, Floats, Vectors, unit
 
 NO_CLUSTER = -1
 
 # Likeness is the cosine of two vectors, and distance is 1 less that.
 _NEIGHBORS, _FEWEST_NEIGHBORS, _ROUNDS = 8, 6, 2
 _UNRELATED_LIKENESS, _REWORDING_LIKENESS = 0.15, 0.8
-_ONE_SIDED_WEIGHT, _MOST_OWN_WEIGHT, _SHORT_CHARS = 0.3, 4, 12
+_ONE_SIDED_WEIGHT, _MOST_OWN_WEIGHT = 0.3, 4
 _CLUSTER_DISTANCE = 0.26
 _MEMBER_LIKENESS = 0.45  # to the middle of its cluster
 _JOINING_SLACK, _JOINING_LIKENESS = 0.25, 0.6
@@ -76,7 +76,7 @@ def find_clusters(vectors: Vectors, repeats: Ints, chars: Ints) -> Ints:
     is_known = points.any(axis=1)
     clusters = np.arange(len(points)) + len(points) + 1  # what the model cannot read is alone with its repeats
     # To the model, "wrong" and "great" are neighbors for being one word each. One that many wrote holds its place.
-    own_weights = np.where(chars <= _SHORT_CHARS, np.minimum(repeats, _MOST_OWN_WEIGHT), 1)
+    own_weights = np.where(chars <= SHORT_CHARS, np.minimum(repeats, _MOST_OWN_WEIGHT), 1)
     if is_known.sum() > 1:
         own = points[is_known]
         rough = _without_small(_linked(_smoothed(own, own_weights[is_known])), repeats[is_known], least)
