@@ -65,7 +65,7 @@ def test_themes_by_every_way_in_and_erasure_down_to_the_disk(start_server):
     ("config", "message"),
     [
         ({}, "themes: {}"),
-        ({"themes": {}}, r"pip install 'otel-feedback\[themes\]'"),
+        ({"themes": {}}, r"pip install '\.\[themes\]'"),
         ({"themes": {"model": "."}}, "tokenizer.json"),
     ],
     ids=["off", "no extra", "no model"],

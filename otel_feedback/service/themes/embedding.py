@@ -80,7 +80,7 @@ class Model:
         for vector, text in zip(vectors, texts, strict=True):
             if self._can_read(text):
                 own = self._embed(text)
-                shares = [1, 1, _VERDICT_SHARE if len(text) <= SHORT_CHARS else 0]
+                shares = [1, 1, _VERDICT_SHARE if len(text.rstrip(_ENDINGS)) <= SHORT_CHARS else 0]
                 vector[:] = np.rint(unit(own - self._shared @ (own @ self._shared * shares)) * SCALE)
         return vectors
 
