@@ -24,7 +24,7 @@ class BoundedProtocol(HttpToolsProtocol):
             _refusals.add("a connection: too many are open")
             transport.abort()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         cycle, in_head = self.cycle, self._head_bytes is not None
         super().data_received(data)
         if in_head and self._head_bytes is not None and self.cycle is cycle:
