@@ -35,6 +35,7 @@ class Gate:
         self.max_request_bytes = max_request_bytes
         self._capacity_bytes = _cost(max(max_request_bytes, MAX_OTLP_BYTES)) + MAX_REQUEST_BYTES
         self._writers = ThreadPoolExecutor(128, "write")  # so many can share a commit
+        self._leaders = ThreadPoolExecutor(32, "commit")  # not the writers', which may all be waiting for one
         self._readers = ThreadPoolExecutor(32, "read")
         self._lock = threading.Lock()
         self._held_bytes = 0
@@ -55,13 +56,14 @@ class Gate:
         write = prepare()
         if not write.entries:
             return write.wait()
-        done, place = write.group.submit(write, self._writers.submit)
+        done, place = write.group.submit(write, self._leaders.submit)
         outcome = (await asyncio.wrap_future(done))[place]
         return await self.run(write.finish, outcome, writes=True) if outcome.unlinked else write.finish(outcome)
 
     def close(self) -> None:
         """Wait for the work that has begun."""
         self._writers.shutdown()
+        self._leaders.shutdown()
         self._readers.shutdown()
 
     def adjust(self, size_bytes: int, is_small: bool = False) -> None:

@@ -48,6 +48,26 @@ def test_a_caller_that_gives_up_costs_the_others_in_its_commit_nothing(core):
     assert [listing.get(core, "t", f"v{n}").value for n in range(1, 50)] == [*range(1, 50)]
 
 
+def test_a_vote_is_committed_while_every_thread_for_larger_requests_is_taken(core):
+    go_on = threading.Event()
+
+    def held(key):
+        go_on.wait()
+        return creating(core, key, 1)()
+
+    async def vote():
+        gate = Gate()
+        larger = [asyncio.create_task(gate.write(partial(held, f"v{n}"), 10**5)) for n in range(200)]
+        await asyncio.sleep(0)
+        try:
+            await asyncio.wait_for(gate.write(creating(core, "small", 1), 100), 30)
+        finally:
+            go_on.set()
+        return await asyncio.gather(*larger)
+
+    assert len(asyncio.run(vote())) == 200 and listing.get(core, "t", "small")
+
+
 def test_many_clients_by_every_way_in_each_get_their_own_answer(server):
     def vote(n):
         api = server.api()
