@@ -71,6 +71,7 @@ class SigningKey:
         if len(self._secret) < MIN_SECRET_BYTES:
             raise ConfigError(f"a signing key needs at least {MIN_SECRET_BYTES} characters: try `openssl rand -hex 32`")
         self.id = hashlib.sha256(self._secret).hexdigest()[:16]
+        self._key = jwt.PyJWK({"kty": "oct", "k": base64url_encode(self._secret).decode()}, "HS256")
         self._cipher = AESGCM(hmac.digest(self._secret, b"otel-feedback sealed context", "sha256"))
 
     def sign(self, grant: Grant, expires_unix_s: int) -> str:
@@ -92,7 +93,7 @@ class SigningKey:
         context = {key: value for key, name in _CONTEXT.items() if (value := getattr(vote, name)) is not None}
         while True:
             claims.sealed = self._seal(context) if context else None
-            token = jwt.encode(msgspec.to_builtins(claims), self._secret, "HS256", {"kid": self.id})
+            token = jwt.encode(msgspec.to_builtins(claims), self._key, "HS256", {"kid": self.id})
             if len(token) <= MAX_TOKEN_CHARS:
                 return token
             if not (spare := [key for key in context if _CONTEXT[key] in _DISPENSABLE]):
@@ -101,7 +102,7 @@ class SigningKey:
 
     def verify(self, token: str) -> Grant:
         try:
-            payload = jwt.decode(token, self._secret, ["HS256"], audience=AUDIENCE, options={"verify_iat": False})
+            payload = jwt.decode(token, self._key, ["HS256"], audience=AUDIENCE, options={"verify_iat": False})
             claims = msgspec.convert(payload, _Claims)
             return _grant(claims, claims.context | (self._unseal(claims.sealed) if claims.sealed else {}))
         except jwt.ExpiredSignatureError:
