@@ -17,7 +17,7 @@ from tests.support.collector import CONFIGS, Collector, collector_binary, free_p
 from tests.support.server import EXPORT_METHODS
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.timeout(1800)  # the first test builds the Collector
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]  # the first test builds the Collector
 
 
 @pytest.mark.parametrize("name", sorted(p.name for p in CONFIGS.glob("*.yaml") if p.name != "builder.yaml"))

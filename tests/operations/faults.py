@@ -240,8 +240,9 @@ def slow_clients(folder, seed, requests):
     beginnings = [
         b"",
         b"POST /v1/logs HTTP/1.1\r\nhost: localh",
-        b"POST /v1/logs HTTP/1.1\r\ncontent-type: application/x-protobuf\r\ncontent-length: 99999\r\n\r\nabc",
-        b"GET /api/observability/export HTTP/1.1\r\n\r\n",
+        b"POST /v1/logs HTTP/1.1\r\nhost: localhost\r\n"
+        b"content-type: application/x-protobuf\r\ncontent-length: 99999\r\n\r\nabc",
+        b"GET /api/observability/export HTTP/1.1\r\nhost: localhost\r\n\r\n",
     ]
     with serving(folder) as server, ExitStack() as stalled:
         load, sizes = Load(server, seed), []

@@ -88,7 +88,8 @@ def test_many_large_grpc_messages_at_once_are_not_all_held(limited, key, answers
 
 
 def test_stalled_uploads_that_fill_the_server_leave_room_for_votes(limited):
-    head = b"POST /v1/logs HTTP/1.1\r\nauthorization: Bearer key\r\ncontent-type: application/x-protobuf\r\n"
+    head = b"POST /v1/logs HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer key\r\n"
+    head += b"content-type: application/x-protobuf\r\n"
     upload = head + b"content-length: %d\r\n\r\n" % MAX_REQUEST_BYTES + bytes(MAX_REQUEST_BYTES - 32 * 1024)
     senders = []
 
@@ -182,7 +183,7 @@ def test_connections_that_stall_are_dropped_and_their_number_is_bounded(connect)
     eventually(lambda: len(held) == 6)
     assert connect().recv(1) == b""
     half_a_head.sendall(b"GET / HTTP/1.1\r\nhost: ")
-    not_reading.sendall(b"GET / HTTP/1.1\r\n\r\n")
+    not_reading.sendall(b"GET / HTTP/1.1\r\nhost: localhost\r\n\r\n")
     eventually(lambda: not held)
     assert silent.recv(1) == b""
 
