@@ -33,6 +33,8 @@ def _read(name: str, settings: Any, tenants: Collection[str]) -> ExporterConfig:
         raise InvalidInput(f"no key in auth.keys has the tenant {config.tenant}, so nothing would be sent", "tenant")
     if Omission(config.omit).hides_context and config.sends_spans:
         raise InvalidInput("rated_traces sends spans whole, and they hold the context that this omits", "omit")
+    if config.filter.get("theme") is not None:
+        raise InvalidInput("a record is exported before it has a theme, so nothing would be sent", "filter.theme")
     try:
         config.conditions()
     except InvalidInput as error:

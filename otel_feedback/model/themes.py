@@ -16,7 +16,7 @@ class ThemesRequest(Request):
 
 
 class Theme(Response):
-    """Its id and name are the same under any filters; the rest is of the comments selected."""
+    """Its id is the same under any filters, and as a rule its name; the rest is of the comments selected."""
 
     id: str
     name: str

@@ -138,7 +138,8 @@ def load_config(path: Path) -> Config:
     try:
         document = yaml.load(path.read_bytes(), _Loader) or {}
         if isinstance(document, dict):  # a section whose lines are all commented out
-            document = {name: section for name, section in document.items() if section is not None}
+            bare: dict[str, Any] = {"themes": {}} if "themes" in document else {}  # naming it turns it on
+            document = bare | {name: section for name, section in document.items() if section is not None}
         return convert(_expand(document), Config, strict=False)
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None

@@ -30,6 +30,7 @@ def load(tmp_path, text):
         (f"otlp_http: {{endpoint: '{HOST}', omit: [value]}}", "value cannot be omitted"),
         (f"otlp_http: {{endpoint: '{HOST}', omit: [userId], rated_traces: true}}", "sends spans whole"),
         (f"otlp_http: {{endpoint: '{HOST}', filter: {{colour: red}}}}", "exporters.otlp_http.filter.colour"),
+        (f"otlp_http: {{endpoint: '{HOST}', filter: {{theme: other}}}}", "exported before it has a theme"),
         (f"otlp_http: {{endpoint: '{HOST}', tenant: suport}}", "no key in auth.keys has the tenant suport"),
         (f"otlp_http: {{endpoint: '{HOST}', headers: {{key: s3creté}}}}", "header key may hold only"),
         ("mastra_platform: {access_token: s3cret, project_id: a/b}", "exporters.mastra_platform.project_id"),

@@ -10,7 +10,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from otel_feedback.errors import InvalidInput
-from otel_feedback.model.requests import DeleteRequest
+from otel_feedback.model.requests import DeleteRequest, ReviewRequest
 from otel_feedback.model.times import iso_ms
 from otel_feedback.service.alerts.config import read_alerts
 from otel_feedback.service.alerts.detector import Run, has_recovered
@@ -19,6 +19,7 @@ from otel_feedback.service.alerts.watch import Watcher
 from otel_feedback.service.filters import read_filter
 from otel_feedback.service.opening import open_core
 from otel_feedback.service.privacy.deletes import delete_feedback
+from otel_feedback.service.write.api_writes import review
 from otel_feedback.store import sql
 from otel_feedback.store.opening import open_store
 from tests.insights import streams
@@ -139,6 +140,7 @@ def test_a_bad_release_is_found_without_a_past_of_its_own_and_ends_when_rolled_b
         {"feedbackUserId": "angry"},
         {"sessionId": "one sitting"},
         {"ago_s": 2 * HOUR_S},
+        {"ago_s": 2 * HOUR_S, "reviewStatus": "reviewed"},
         {"feedbackSource": "evaluator"},
         {"feedbackType": "other"},
     ],
@@ -152,6 +154,29 @@ def test_these_thumbs_down_raise_nothing(team, harmless):
     assert team.events() == []
     team.vote(60, 2)
     assert len(team.events()) == 1
+
+
+def test_a_backlog_that_trickles_in_raises_nothing(team):
+    assert team.events(5 * HOUR_S) == []
+    for _ in range(15):
+        team.vote(4, 1, ago_s=2 * HOUR_S)
+        assert team.events(5) == []
+
+
+def test_reviewing_old_votes_does_not_hide_a_slow_rise(team):
+    old = team.vote(8, 1)
+    assert team.events() == team.events(2 * HOUR_S) == []
+    for key in old:
+        review(team.core, "t", key, ReviewRequest(review_status="reviewed"))
+    assert team.events() == []
+    team.vote(12, 1)
+    [fired] = team.events()
+    assert fired["data"]["count"] >= 20
+
+
+def test_a_rule_that_cannot_be_checked_says_why(core, receiver):
+    Team(core, receiver, filter={"theme": "other"}).events()
+    assert "themes are off" in statuses(core, "t").rules[0].last_error
 
 
 def test_a_small_team_that_all_turns_negative_is_believed(team):

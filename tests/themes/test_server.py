@@ -12,6 +12,7 @@ from huggingface_hub import hf_hub_download
 
 from otel_feedback import AsyncFeedbackClient, FeedbackClient
 from otel_feedback.errors import ConfigError, InvalidInput
+from otel_feedback.server.config import load_config
 from otel_feedback.service.themes.config import ThemesConfig
 from otel_feedback.service.themes.embedding import Model
 from tests.insights.support import post
@@ -80,6 +81,11 @@ def test_without_themes_all_else_works_and_the_message_says_what_to_do(start_ser
     with FeedbackClient(server.url) as client, pytest.raises(InvalidInput, match=message):
         client.themes()
     assert server.api().total() == 1
+
+
+def test_a_bare_section_turns_themes_on(tmp_path):
+    (file := tmp_path / "config.yaml").write_text("themes:\n  # model: /opt/models/mine\n")
+    assert load_config(file).themes == ThemesConfig()
 
 
 def test_start_up_imports_none_of_the_libraries():

@@ -119,13 +119,40 @@ def test_comments_group_by_meaning_and_filters_select_exactly_their_records(node
         (["👍"] * 5 + ["👎"] * 4 + ["🎉", "🤔", "🐢"] + [" "] * 5, [5, 4]),
         (["Ответ неверный", "Спасибо большое", "Слишком медленно", "回答太慢了", "链接坏了", "谢谢你的帮助"], []),
         (["Es muy lento", "Merci beaucoup", "Le lien ne fonctionne pas", "La respuesta es incorrecta"], []),
+        (["Dit is te traag", "De link is kapot", "De prijs is te hoog", "Dank je, dit is top", "Het is fout"], []),
     ],
-    ids=["thirty", "unrelated", "one", "two", "repeats", "emoji", "other scripts", "other languages"],
+    ids=["thirty", "unrelated", "one", "two", "repeats", "emoji", "other scripts", "other languages", "Dutch"],
 )
 def test_few_short_repeated_and_unreadable_comments(node, comments, counts):
     found = node.add(votes(comments))
     assert [theme.count for theme in found.themes] == counts
     assert (found.other, found.pending) == (len(comments) - sum(counts), 0)
+
+
+PRAISE = ["Very fast response", "The answer came really fast", "Quick response", "Very helpful", "That helped a lot"]
+BLAME = ["Very slow response", "The answer came really slowly", "Slow response", "Not helpful", "Not helpful at all"]
+
+
+@pytest.mark.parametrize("others", [[], of(*SUBJECTS.keys() - {"slow", "thanks"})], ids=["regrouped", "extended"])
+def test_complaints_do_not_join_the_praise_that_they_resemble(node, others):
+    before = node.add(votes(PRAISE * 8, 1, timestamp=days_ago(3)) + votes(others, timestamp=days_ago(3)))
+    after = node.add(votes(BLAME * 4))
+    for theme in after.themes:
+        assert not ((texts := set(node.records(theme.filters).values())) & {*PRAISE} and texts & {*BLAME})
+    new = [own for own in after.themes if own.name in BLAME]
+    assert [(own.count, own.negative_rate, own.status) for own in new] == [(12, 1, "new"), (8, 1, "new")]
+    assert {(own.id, own.name) for own in before.themes} <= {(own.id, own.name) for own in after.themes}
+    regrouped = node.add(votes(UNRELATED[:30]))
+    sides = [{own.id for own in found.themes if own.name in PRAISE + BLAME} for found in (after, regrouped)]
+    assert sides[0] == sides[1] and len(sides[0]) == 4
+
+
+def test_a_subject_with_mixed_votes_stays_whole_and_praise_does_not_name_its_complaints(node):
+    [theme] = node.add(votes(of("links")[::2]) + votes(of("links")[1::2], 1)).themes
+    assert (theme.count, theme.negative_rate) == (12, 0.5)
+    node.add(votes(["Very helpful"] * 9 + ["So helpful"], 1) + votes(["Not very helpful"]))
+    assert [own.name for own in node.themes(search="helpful").themes] == ["Very helpful"]
+    assert [own.name for own in node.themes(search="helpful", negative=True).themes] == ["Not very helpful"]
 
 
 def test_rants_give_a_short_name(node):
@@ -245,3 +272,16 @@ def test_an_alert_has_themes_and_their_names_only_if_it_asks_for_comments(node, 
     assert (theme["id"], theme["status"], len(node.records(theme["filters"]))) == (links.id, "new", 12)
     assert "12 comments share a new theme" in slack and f"theme={links.id}" in slack
     assert [links.name in body for body in (slack, webhook)] == [bool(comments)] * 2
+
+
+def test_an_alert_waits_for_its_comments_to_be_read(node):
+    store(node.core, "t", votes(of("links")))
+    with HttpReceiver() as receiver:
+        rule = {"type": "thumbs", "below": 0.9, "window": "1h", "webhook": {"url": receiver.endpoint, "secret": SECRET}}
+        node.core.alerts = read_alerts({"floor": rule}, ["t"], "t")
+        (watcher := Watcher(node.core, "floor")).step()
+        assert not receiver.requests
+        node.work()
+        watcher.step()
+        [request] = receiver.requests
+    assert [own["count"] for own in json.loads(request.body)["data"]["themes"]] == [12]

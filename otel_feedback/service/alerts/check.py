@@ -6,14 +6,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from otel_feedback.model.alerts import Alert, Resolution
-from otel_feedback.model.entry import digest
-from otel_feedback.model.filters import During, Equals, Filter, NumberBetween, parse_filter
+from otel_feedback.model.entry import Entry, digest
+from otel_feedback.model.filters import During, Filter, NumberBetween, parse_filter
 from otel_feedback.model.ids import random_id
 from otel_feedback.model.record import FIELDS
 from otel_feedback.model.times import NS_PER_MS, iso_ms
 from otel_feedback.service.alerts.config import Rule
 from otel_feedback.service.alerts.detector import Run, find_rise, has_recovered
-from otel_feedback.service.alerts.state import Message, State, unix_ms
+from otel_feedback.service.alerts.state import Lateness, Message, State, unix_ms
 from otel_feedback.service.core import Core
 from otel_feedback.service.filters import by_evaluators, read_filter
 from otel_feedback.service.insights.votes import (
@@ -35,6 +35,7 @@ _HOUR_MS = 3_600_000
 _PAST_MS = 28 * 24 * _HOUR_MS
 _PAST_VOTES = 20_000
 _LATE_MS, _BULK = _HOUR_MS, 5  # so many votes, older than this when they arrive, are an import or a backlog
+_PAUSE_MS, _LATE_READ = 600_000, 100  # that ends one; how many are read to tell arrivals from reviews
 _AHEAD_MS = 60_000  # that a sender's clock may be
 _QUIET_MS, _QUIET_VOTES = 24 * _HOUR_MS, 50
 _GROUPS = ("entity_name", "model", "entity_version_id")
@@ -48,7 +49,7 @@ def check(core: Core, name: str, rule: Rule, state: State) -> State:
     def work(table: Table) -> State:
         position = table.reader.head()
         look = (_Floor if rule.window else _Fall)(core, table, name, rule, conditions, now_ms)
-        late_until_ms = max(state.late_until_ms, look.late_until_ms(state.position))
+        late = look.lateness(state.late, state.position)
         alerts, changed = list(state.alerts), []
         for at, alert in enumerate(alerts):
             if alert.resolved_at is None and (
@@ -56,13 +57,13 @@ def check(core: Core, name: str, rule: Rule, state: State) -> State:
             ):
                 alerts[at] = replace(alert, resolved_at=iso_ms(now_ms), resolution=why)
                 changed.append(alerts[at])
-        if fired := look.new_alert(alerts, late_until_ms):
+        if fired := look.new_alert(alerts, late.until_ms):
             alerts.append(fired)
             changed.append(fired)
         messages = [Message(alert.id, bool(alert.resolved_at), hook) for alert in changed for hook in rule.hooks]
         outbox = [message for message in state.outbox if message.hook in rule.hooks] + messages
         errors = {hook: text for hook, text in state.errors.items() if hook in rule.hooks}
-        return State(watching, position, late_until_ms, alerts, outbox, errors)
+        return State(watching, position, late, alerts, outbox, errors)
 
     return core.store.query(rule.tenant, work)
 
@@ -78,11 +79,18 @@ class _Look:
         # A program's scores all have one author, and are no one person's mood.
         self.voter = f"CASE WHEN {all_of(table, (by_evaluators(core),))} THEN 0 ELSE {voter_sql(table)} END"
 
-    def late_until_ms(self, position: int) -> int:
-        """A review also moves a record in the feed, and is no arrival."""
-        late = (*self.votes, During(None, self.now_ms - _LATE_MS), Equals("review_status", ("needs-review",)))
-        count, latest_ms = sql.aggregate(self.table, late, ["count(*)", "max(ts)"], f"seq > {position}")
-        return int(latest_ms) if count >= _BULK else 0
+    def lateness(self, earlier: Lateness, position: int) -> Lateness:
+        late = (*self.votes, During(None, self.now_ms - _LATE_MS))
+        changes = sql.by_change(self.table, late, after=position, limit=_LATE_READ)
+        if not (count := sum(not self._was_just_reviewed(change.entry) for change in changes)):
+            return earlier
+        count += earlier.count if self.now_ms - earlier.arrived_ms < _PAUSE_MS else 0
+        [latest_ms] = sql.aggregate(self.table, late, ["max(ts)"], f"seq > {position}") if count >= _BULK else [0]
+        return Lateness(count, self.now_ms, max(earlier.until_ms, int(latest_ms)))
+
+    def _was_just_reviewed(self, entry: Entry) -> bool:
+        """That also moves a record in the feed, and is no arrival. An imported one may come with its review."""
+        return bool(entry.review and entry.review.version > max(entry.version, (self.now_ms - _LATE_MS) * NS_PER_MS))
 
     def alert(self, start_ms: int, end_ms: int, group: dict[str, str]) -> Alert:
         """With its figures, and as yet no description."""

@@ -21,12 +21,13 @@ from otel_feedback.service.notify import slack
 from otel_feedback.service.notify.config import Hook, SignedHook
 from otel_feedback.service.notify.webhook import WebhookSender, event_body
 from otel_feedback.service.review.addresses import inbox_address, page_link
-from otel_feedback.service.themes.alerts import AlertTheme, themes_of_alert
+from otel_feedback.service.themes.alerts import AlertTheme, has_unread, themes_of_alert
 from otel_feedback.store import sql
 
 _MOST_DRIVERS = 3
 _COMPARED_MS = 7 * 86_400_000
 _COMMENT_CHARS = 500
+_THEMES_WAIT_MS = 20_000
 _ENDINGS = {
     "recovered": "Feedback is back to normal.",
     "quiet": "These answers get no more votes.",
@@ -45,6 +46,12 @@ class Notice(NamedTuple):
     @property
     def event(self) -> str:
         return "resolved" if self.alert.resolved_at else "fired"
+
+
+def awaits_themes(core: Core, rule: Rule, alert: Alert) -> bool:
+    """It is told only once, so it waits a little for its comments to be read."""
+    has_time = abs(core.now_ns() // NS_PER_MS - unix_ms(alert.fired_at)) < _THEMES_WAIT_MS
+    return has_time and has_unread(core, rule.tenant, alert.filters)
 
 
 def prepare(core: Core, rule: Rule, alert: Alert, *, is_resolution: bool) -> Notice:

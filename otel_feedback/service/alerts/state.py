@@ -10,6 +10,8 @@ from otel_feedback.model.times import to_ms
 from otel_feedback.service.core import Core
 from otel_feedback.store.base import Reader, Transaction
 
+CHECK = "check"
+
 _SPACE = "alerts"
 _MOST_RESOLVED = 100
 
@@ -22,13 +24,21 @@ class Message(msgspec.Struct):
     hook: str
 
 
+class Lateness(msgspec.Struct):
+    """Old votes that have arrived with no long pause between them."""
+
+    count: int = 0
+    arrived_ms: int = 0  # the last of them
+    until_ms: int = 0  # the latest of those that came in bulk; nothing up to it raises an alert
+
+
 class State(msgspec.Struct):
     watching: str = ""  # a digest of the settings under which its alerts fired
     position: int = 0  # in the change feed, as of the last check
-    late_until_ms: int = 0  # the latest of the old votes that came in bulk; nothing up to it raises an alert
+    late: Lateness = field(default_factory=Lateness)
     alerts: list[Alert] = field(default_factory=list)  # oldest first
     outbox: list[Message] = field(default_factory=list)
-    errors: dict[str, str] = field(default_factory=dict)  # by hook, until a message gets through
+    errors: dict[str, str] = field(default_factory=dict)  # by hook or CHECK, until that next succeeds
 
     @property
     def firing(self) -> list[Alert]:

@@ -4,10 +4,12 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from msgspec.structs import replace
+
 from otel_feedback.concurrency import run_periodically
-from otel_feedback.errors import FeedbackError
+from otel_feedback.errors import FeedbackError, InvalidInput
 from otel_feedback.retry import backoff_s
-from otel_feedback.service.alerts.state import Message, State, load, save
+from otel_feedback.service.alerts.state import CHECK, Message, State, load, save
 from otel_feedback.service.core import Core
 from otel_feedback.service.leases import Lease
 from otel_feedback.store.base import Transaction
@@ -43,15 +45,13 @@ class Watcher:
         self._sent: dict[str, Message] = {}  # the last to each hook, in case the store fails before it is removed
 
     def step(self) -> None:
-        from otel_feedback.service.alerts.check import check  # here, to keep NumPy out of start-up
-
         core = self._core
         if not self._lease.acquire():
             return
         with core.store.read(self._rule.tenant) as reader:
             state, head = load(reader, self.name), reader.head()
         if head != state.position or abs(core.now_ns() - self._checked_ns) > _IDLE_CHECK_NS:
-            state = check(core, self.name, self._rule, state)
+            state = self._check(state)
             self._checked_ns = core.now_ns()
             self._save(state)
         for hook in self._rule.hooks:
@@ -60,6 +60,16 @@ class Watcher:
     def release(self) -> None:
         self._core.store.write(self._rule.tenant, self._lease.release)
 
+    def _check(self, state: State) -> State:
+        from otel_feedback.service.alerts.check import check  # here, to keep NumPy out of start-up
+
+        try:
+            return check(self._core, self.name, self._rule, state)
+        except InvalidInput as error:  # such as a filter by theme, with themes off
+            if CHECK not in state.errors:
+                _log.warning("alert %s cannot be checked: %s", self.name, error)
+            return replace(state, errors=state.errors | {CHECK: str(error)})
+
     def _deliver(self, state: State, hook: str) -> None:
         """The hook's oldest message. One a step keeps them in order, and within Slack's rate."""
         failures, retry_at = self._retries.get(hook, (0, 0.0))
@@ -67,9 +77,11 @@ class Watcher:
         if message is None or self._core.now_ns() / 1e9 < retry_at or self._core.stopping.is_set():
             return
         if message != self._sent.get(hook):
-            from otel_feedback.service.alerts.messages import prepare, send
+            from otel_feedback.service.alerts.messages import awaits_themes, prepare, send
 
             alert = next(own for own in state.alerts if own.id == message.alert_id)
+            if not message.is_resolution and awaits_themes(self._core, self._rule, alert):
+                return
             notice = prepare(self._core, self._rule, alert, is_resolution=message.is_resolution)
             self._core.store.write(self._rule.tenant, self._lease.renew)
             outcome = send(self._rule.hooks[hook], notice)

@@ -22,9 +22,14 @@ class AlertTheme(Response):
     url: str | None
 
 
+def has_unread(core: Core, tenant: str, filters: Mapping[str, Any]) -> bool:
+    """Whether comments among its negative votes are still to get their themes."""
+    return _are_working(core) and themes(core, tenant, {**filters, "negative": True}).pending > 0
+
+
 def themes_of_alert(core: Core, tenant: str, filters: Mapping[str, Any], *, with_names: bool) -> list[AlertTheme]:
     """The largest among its negative votes, or none if themes are not working."""
-    if core.themes is None or core.themes.problem:
+    if not _are_working(core):
         return []
     negative = {**filters, "negative": True}
     largest = [own for own in themes(core, tenant, negative).themes[:_MOST_THEMES] if own.count >= _LEAST_COMMENTS]
@@ -39,3 +44,7 @@ def themes_of_alert(core: Core, tenant: str, filters: Mapping[str, Any], *, with
             AlertTheme(theme.id, name, description, theme.count, status, own, page_link(core, inbox_address(own)))
         )
     return found
+
+
+def _are_working(core: Core) -> bool:
+    return core.themes is not None and not core.themes.problem

@@ -24,6 +24,13 @@ _MOST_TOKENS = 128  # what such models are trained on
 _ENDINGS = " .!?…。！？"
 _ENGLISH_VOCABULARY = 30522  # tokens in BERT's, which most small English models share
 _ENGLISH_WORDS = frozenset(re.findall(r"\w+", "the is it and to of not too my this that you for with but very wrong"))
+_FOREIGN_WORDS = frozenset(  # common in other languages of the same script
+    re.findall(
+        r"\w+",
+        """de het een dit niet mijn te ik je le les ne pas une est trop el es muy una por que la
+    der das ist nicht und ein zu non il che não é muito er det inte ikke och jest nie""",
+    )
+)
 _MOST_SPLIT = 0.25  # of a text's words
 # Each model finds all texts somewhat alike, some models far more than others, and single words most of all. With what
 # these share taken out of every vector, unrelated texts have a cosine near 0, and one set of thresholds serves.
@@ -47,6 +54,7 @@ class Model:
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
         try:
             import onnxruntime
+            import scipy  # noqa: F401 - for grouping, which would fail later and say less
             from tokenizers import Tokenizer, Truncation
 
             tokenizer, weights = _find_files(name)
@@ -87,7 +95,9 @@ class Model:
     def _can_read(self, text: str) -> bool:
         if not any(map(str.isalnum, text)):  # even to a model that knows emoji, a thumb up is like a thumb down
             return False
-        return not self._knows_only_english or _is_english(self._tokenizer.tokenize(text, add_special_tokens=False))
+        return not self._knows_only_english or _is_english(
+            text, self._tokenizer.tokenize(text, add_special_tokens=False)
+        )
 
     def _embed(self, text: str) -> Any:
         # A model sets questions apart from statements, whatever their subject, so all texts get the same ending.
@@ -103,11 +113,14 @@ def unit(vectors: NDArray[Any]) -> Floats:
     return floats
 
 
-def _is_english(tokens: Sequence[str]) -> bool:
+def _is_english(text: str, tokens: Sequence[str]) -> bool:
     """An English model has no token for emoji or most scripts, and spells other languages out in pieces.
 
     It would find all such texts alike, whatever they say.
     """
+    written = set(re.findall(r"\w+", text.casefold()))
+    if len(written & _FOREIGN_WORDS) >= max(len(written & _ENGLISH_WORDS), 1):
+        return False
     words = [token for token in tokens if token.isalpha()]
     if tokens.count("[UNK]") > len(words):
         return False

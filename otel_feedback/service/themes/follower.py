@@ -17,6 +17,7 @@ from otel_feedback.service.core import Core
 from otel_feedback.service.leases import Lease
 from otel_feedback.service.themes import grouping
 from otel_feedback.service.themes.embedding import Model, Vectors
+from otel_feedback.service.themes.sides import count_votes
 from otel_feedback.service.themes.state import (
     BLANK,
     EMBEDDINGS,
@@ -34,6 +35,7 @@ _CHANGES_AT_ONCE, _READS_A_STEP = 1024, 16
 _TEXTS_A_STEP = 128
 _PAGE_COMMENTS = 512
 _WINDOW = 3000  # the most texts that are clustered at once, which takes memory by their square
+_VOTES_A_TEXT = 10  # its latest, which say whether it is a complaint
 _REGROUP_SHARE = 0.1
 _SEARCH_SHARE, _SEARCH_NS = 0.02, 30 * 10**9
 _RENEW_NS = 10 * 10**9
@@ -108,7 +110,7 @@ class Follower:
     def _add(self, comment: Comment) -> None:
         if copies := self._copies.get(comment.key):
             comment.theme, comment.fit = copies[0].theme, copies[0].fit
-            self._needs_search |= comment.theme == OTHER
+            self._needs_search = True  # repeats can make a theme, or a side of one
         elif comment.key == BLANK:
             comment.theme = OTHER
         self._pages.setdefault(comment.page, {})[comment.id] = comment
@@ -173,17 +175,23 @@ class Follower:
         if not (self._needs_search and is_due):
             return
         latest = (key for key in reversed(self._copies) if key != BLANK and key not in self._unread)
-        keys = sorted(islice(latest, _WINDOW))  # so that the order of arrival decides no tie
+        age_of = {key: age for age, key in enumerate(islice(latest, _WINDOW))}
+        keys = sorted(age_of)  # so that the order of arrival decides no tie
         with self._core.store.read(self._tenant) as reader:
             vectors = self._vectors(reader, keys)
         repeats = np.array([len(self._copies[key]) for key in keys])
         chars = np.array([self._copies[key][0].chars for key in keys])
-        clusters, themes = grouping.find_clusters(vectors, repeats, chars), [self._theme(key) for key in keys]
+        records = [[comment.id for comment in self._copies[key][-_VOTES_A_TEXT:]] for key in keys]
+        votes = self._core.store.query(self._tenant, lambda table: count_votes(self._core, table, records))
+        clusters = grouping.with_complaints_apart(grouping.find_clusters(vectors, repeats, chars), vectors, votes)
+        themes = [self._theme(key) for key in keys]
         if is_fresh:
             self._move(keys, vectors, grouping.regrouped(clusters, themes, repeats))
             self._read_since_regroup = 0
         else:
             self._move(keys, vectors, grouping.extended(clusters, themes, vectors, self._centers))
+            themes, ages = [self._theme(key) for key in keys], np.array([age_of[key] for key in keys])
+            self._move(keys, vectors, grouping.parted(themes, vectors, votes, ages, self._centers))
         nearest = self._centers.nearest(vectors)
         self._move(
             keys,

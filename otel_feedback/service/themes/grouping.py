@@ -2,7 +2,7 @@
 
 import secrets
 from collections import Counter
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy.spatial.distance import squareform
 from otel_feedback.model.themes import OTHER
 from otel_feedback.service.insights.votes import Ints
 from otel_feedback.service.themes.embedding import SCALE, SHORT_CHARS, Floats, Vectors, unit
+from otel_feedback.service.themes.sides import complaints, expected_negativity
 
 NO_CLUSTER = -1
 
@@ -72,7 +73,7 @@ class Centers:
 
 def find_clusters(vectors: Vectors, repeats: Ints, chars: Ints) -> Ints:
     """A number for each distinct text. `repeats` is how many records have it."""
-    points, least = unit(vectors), np.clip(repeats.sum() ** 0.5 / 6, *_LEAST_RECORDS)
+    points, least = unit(vectors), _least_records(repeats)
     is_known = points.any(axis=1)
     clusters = np.arange(len(points)) + len(points) + 1  # what the model cannot read is alone with its repeats
     # To the model, "wrong" and "great" are neighbors for being one word each. One that many wrote holds its place.
@@ -82,6 +83,14 @@ def find_clusters(vectors: Vectors, repeats: Ints, chars: Ints) -> Ints:
         rough = _without_small(_linked(_smoothed(own, own_weights[is_known])), repeats[is_known], least)
         clusters[is_known] = _refined(own, rough)
     return _without_small(clusters, repeats, least)
+
+
+def with_complaints_apart(clusters: Ints, vectors: Vectors, votes: Ints) -> Ints:
+    """`votes` is what `count_votes` gives."""
+    found = clusters.copy()
+    for negative, _ in _sides(clusters, NO_CLUSTER, vectors, votes):
+        found[negative] = found.max() + 1
+    return found
 
 
 def regrouped(clusters: Ints, themes: Sequence[str], repeats: Ints) -> list[str]:
@@ -110,6 +119,31 @@ def extended(clusters: Ints, themes: Sequence[str], vectors: Vectors, centers: C
         if not is_old and centers.nearest(middle, _SAME_THEME_LIKENESS) == [OTHER]:
             found[members] = _new_id()
     return list(found)
+
+
+def parted(themes: Sequence[str], vectors: Vectors, votes: Ints, ages: Ints, centers: Centers) -> list[str]:
+    """Where a theme has both complaints and praise, the side that came later leaves, for a theme of its own kind."""
+    found = np.array(themes, object)
+    for sides in _sides(np.array(themes), OTHER, vectors, votes):
+        later = min(sides, key=lambda side: ages[side].mean())
+        [nearest] = centers.nearest(vectors[later].sum(axis=0, keepdims=True), _SAME_THEME_LIKENESS)
+        found[later] = _new_id() if nearest in (themes[later[0]], OTHER) else nearest
+    return list(found)
+
+
+def _sides(groups: NDArray[Any], none: int | str, vectors: Vectors, votes: Ints) -> Iterator[tuple[Ints, Ints]]:
+    """The rows of the complaints and of the rest, in each group that has enough of both."""
+    least, expected = _least_records(votes), expected_negativity(unit(vectors), votes)
+    for group in sorted(set(groups.tolist()) - {none}):
+        rows = np.flatnonzero(groups == group)
+        if (is_complaint := complaints(expected[rows], votes[rows], least)) is not None:
+            sides = rows[is_complaint], rows[~is_complaint]
+            if all(votes[side].sum() >= least for side in sides):
+                yield sides
+
+
+def _least_records(counts: Ints) -> float:
+    return float(np.clip(counts.sum() ** 0.5 / 6, *_LEAST_RECORDS))
 
 
 def _linked(points: Floats) -> Ints:

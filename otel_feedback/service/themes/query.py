@@ -18,6 +18,7 @@ from otel_feedback.service.insights.votes import flag_of, rate
 from otel_feedback.service.query.measure import NUMERIC
 from otel_feedback.service.scales import Scales
 from otel_feedback.service.themes import trend
+from otel_feedback.service.themes.sides import count_votes
 from otel_feedback.service.themes.state import Comment, View, key_of, text_of
 from otel_feedback.service.themes.wording import name_from, shortened
 from otel_feedback.store import sql
@@ -121,14 +122,21 @@ class _Texts:
     def __init__(self, core: Core, table: Table, view: View, rows: Mapping[str, Sequence[_Row]]) -> None:
         self._examples = {theme: _best([row.comment for row in own]) for theme, own in rows.items()}
         namesakes = set(view.state.namesakes.values())
-        self._namesakes = {own.theme: own for own in view.comments() if own.id in namesakes and own.theme in rows}
+        named = [own for own in view.comments() if own.id in namesakes and own.theme in rows]
+        # Praise must not be the name of a selection that has only complaints.
+        is_praise = count_votes(core, table, [[own.id] for own in named])[:, 1]
+        self._namesakes = {
+            own.theme: own
+            for own, praises in zip(named, is_praise, strict=True)
+            if not (praises and all(row.is_negative for row in rows[str(own.theme)]))
+        }
         wanted = [*self._namesakes.values(), *(own for examples in self._examples.values() for own in examples)]
         entries = table.reader.get({own.id for own in wanted})
         current = (own.id for own in wanted if key_of(core.store.secret, entries.get(own.id)) == own.key)
         self._texts = {key: text_of(entries[key]) for key in current}
 
     def name(self, theme: str) -> str:
-        """An example stands in for a namesake that has just been deleted."""
+        """An example stands in for a namesake that has just been deleted, or does not suit."""
         namesake = [self._namesakes[theme]] if theme in self._namesakes else []
         return name_from(self._of([*namesake, *self._examples[theme]]))
 
