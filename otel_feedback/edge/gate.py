@@ -5,6 +5,7 @@ import gc
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 from otel_feedback.errors import TooLarge, Unavailable
@@ -56,7 +57,8 @@ class Gate:
         write = prepare()
         if not write.entries:
             return write.wait()
-        done, place = write.group.submit(write, self._leaders.submit)
+        # The commit begins once the loop has read all that has arrived: then it is larger, and has the GIL to itself.
+        done, place = write.group.submit(write, partial(asyncio.get_running_loop().call_soon, self._leaders.submit))
         outcome = (await asyncio.wrap_future(done))[place]
         return await self.run(write.finish, outcome, writes=True) if outcome.unlinked else write.finish(outcome)
 
