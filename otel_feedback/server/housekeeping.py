@@ -23,9 +23,9 @@ _RESUME_S, _LINK_S, _FOLLOW_S, _PRUNE_S, _SPACE_S, _TRIM_S = 5.0, 1.0, 2.0, 60.0
 _PASSES_AN_AGE = 10
 _GATHER_MS = 3000  # most of a trace's batches arrive within this, so that it is read once
 _TURN_S = 2.0  # how long one tenant's summaries may keep the others' waiting
-_REST = 5  # during a burst, the follower rests this many times as long as it worked
+_REST = 9  # during a burst, the follower rests this many times as long as it worked
 _MOMENT_S, _OVERDUE_MS = 0.05, 60_000
-_BURST_A_SECOND = 5000  # spans and records; at this rate, ingest and summaries together take a third of a core
+_BURST_A_SECOND = {"spans": 5000, "feedback": 1000}  # at either rate, ingest and summaries take a third of a core
 _FEW_DAYS, _HOUR_S = 14, 3600
 
 _log = logging.getLogger(__name__)
@@ -80,14 +80,14 @@ def prune(core: Core, tenant: str, now_ns: int | None = None) -> None:
 
 
 class _Summarizing:
-    """Runs each tenant's follower. In a burst of writes it works a sixth of the time, until it is a minute behind."""
+    """Runs each tenant's follower. In a burst of writes it works a tenth of the time, until it is a minute behind."""
 
     def __init__(self, core: Core) -> None:
         self._core = core
         self._follower_of = cache(partial(Follower, core))
         self._is_behind = False
         self._tenants: list[str] = []
-        self._accepted, self._counted_at = 0, time.monotonic()
+        self._written_s, self._busy_until, self._looked_at = 0.0, 0.0, time.monotonic()
 
     def run(self) -> None:
         self._is_behind = True
@@ -104,18 +104,24 @@ class _Summarizing:
             has_worked = follower.step(now_ms - min(_GATHER_MS, overdue_ms))
             if not (has_worked and follower.is_behind(now_ms - overdue_ms)):
                 self._rest(began + (1 + _REST) * (time.monotonic() - began))
+                core.stopping.wait(began + _MOMENT_S - time.monotonic())  # so that work gathers
             if not has_worked:
                 return
         self._is_behind = True
 
     def _rest(self, until: float) -> None:
-        """A moment, so that work gathers, and then for as long as writes come in a burst."""
-        while (left_s := until - time.monotonic()) > 0 and not self._core.stopping.wait(min(left_s, _MOMENT_S)):
-            before, then = self._accepted, self._counted_at
-            self._accepted = sum(self._core.activity.totals(tenant)[0].total() for tenant in self._tenants)
-            self._counted_at = time.monotonic()
-            if self._accepted - before < _BURST_A_SECOND * (self._counted_at - then):
+        while self._is_burst() and (left_s := until - time.monotonic()) > 0:
+            if self._core.stopping.wait(min(left_s, _MOMENT_S)):
                 return
+
+    def _is_burst(self) -> bool:
+        """A leaky bucket, since one large request can take longer than a moment. It holds a second."""
+        counts = [self._core.activity.totals(tenant)[0] for tenant in self._tenants]
+        before_s, now = self._written_s, time.monotonic()
+        self._written_s = sum(own[kind] / rate for own in counts for kind, rate in _BURST_A_SECOND.items())
+        self._busy_until = min(max(self._busy_until, self._looked_at) + self._written_s - before_s, now + 1)
+        self._looked_at = now
+        return self._busy_until > now + 0.5
 
 
 class _SpaceWatch:
