@@ -14,6 +14,7 @@ from otel_feedback.model.answers import AnswersRequest, SampleRequest
 from otel_feedback.model.erasure import EraseRequest
 from otel_feedback.model.requests import DeleteRequest, DeleteTracesRequest
 from otel_feedback.model.span_attributes import MESSAGE_ID
+from otel_feedback.server.housekeeping import _Summarizing
 from otel_feedback.service.insights import answers
 from otel_feedback.service.privacy import deletes, erasure, retention
 from otel_feedback.service.summaries import follower, summary
@@ -239,3 +240,13 @@ def test_a_server_summarizes_unasked(start_server):
     assert server.api().call("POST", "/answers/breakdown", {"groupBy": ["model"]})["groups"] == [
         {"dimensions": {"model": "model-1"}, "answers": 1, "rated": 0}
     ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "count", "is_burst"), [("spans", 700, False), ("spans", 10**6, True), ("feedback", 10**5, True)]
+)
+def test_summaries_give_way_only_to_a_burst_of_writes(core, kind, count, is_burst):
+    summarizing = _Summarizing(core)
+    summarizing._tenants = ["t"]
+    core.activity.accept("t", kind, count)
+    assert summarizing._is_burst() is is_burst
