@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 import msgspec
-from opentelemetry.proto.common.v1.common_pb2 import KeyValue
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 from otel_feedback.errors import InvalidInput
 from otel_feedback.model.entry import Action
@@ -14,6 +14,7 @@ from otel_feedback.model.record import (
     LIST_FIELDS,
     NUMBER_FIELDS,
     REVIEW_STATUSES,
+    Feedback,
     LinkStatus,
     ReviewStatus,
 )
@@ -108,6 +109,13 @@ class Extras(msgspec.Struct, gc=False):
     ignored: None = None
 
 
+# Attributes are read into a row: the arguments of Feedback, then those of Extras. Keywords would cost a tenth more.
+_PLACES = {name: at for at, name in enumerate(FIELDS)}
+_EXTRA_PLACES = {name: at for at, name in enumerate(Extras.__struct_fields__, len(FIELDS))}
+BLANK_ROW: list[Any] = [
+    None if field.default is msgspec.NODEFAULT else field.default
+    for field in (*msgspec.structs.fields(Feedback), *msgspec.structs.fields(Extras))
+]
 _Form = Callable[[Any], Any] | None
 _EXTRA_READERS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     wire.VERSION: ("version", _version),
@@ -124,42 +132,63 @@ _EXTRA_READERS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     wire.EVENT_NAME: ("event_name", str),
     wire.OLDER_EVENT_NAME: ("older_event_name", str),
 }
-_READERS: dict[str, tuple[str, Callable[[Any], Any], _Form]] = {
-    key: (name, _FIELD_READERS.get(name, _text), None if name == "trace_id" else NORMAL_FORMS.get(name))
+_READERS: dict[str, tuple[int, Callable[[Any], Any], _Form]] = {
+    key: (_PLACES[name], _FIELD_READERS.get(name, _text), None if name == "trace_id" else NORMAL_FORMS.get(name))
     for key, name in (wire.FIELD_OF_ATTRIBUTE | {wire.SCORE: "value"}).items()
-} | {key: (name, reader, None) for key, (name, reader) in _EXTRA_READERS.items()}
-_NOTHING = "ignored", None
+} | {key: (_EXTRA_PLACES[name], reader, None) for key, (name, reader) in _EXTRA_READERS.items()}
+_NOTHING, _NO_HEAD = (_EXTRA_PLACES["ignored"], None), (0, -1, None)
 _MOST_KEPT = 384  # by then it has those that repeat, and more ids would only crowd the processor's cache
+_SHORT_BYTES = 131  # 125 of text, and three tags with their lengths
+
+# Ids differ from record to record, and parsing each would be half the cost of the decoder. But a KeyValue with short
+# text is a head, which depends only on the key and the size, and then the text. So each head is parsed once.
+_HEADS: dict[bytes, tuple[int, int, _Form]] = {}  # its place, the whole size, the normal form
 
 
-class AttributeReader(dict[bytes, tuple[str, Any]]):
-    """Maps a serialized KeyValue to the name of its field and its checked value. Most repeat within a request."""
+class AttributeReader(dict[bytes, tuple[int, Any]]):
+    """Maps a serialized KeyValue to its place in the row and its checked value. Most repeat within a request."""
 
     __slots__ = ("_attribute",)
 
     def __init__(self) -> None:
         self._attribute = KeyValue()
 
-    def __missing__(self, serialized: bytes) -> tuple[str, Any]:
+    def __missing__(self, serialized: bytes) -> tuple[int, Any]:
+        size = len(serialized)
+        at = serialized[1] + 6 if size > 1 else 0
+        place, known_size, normal_form = _HEADS.get(serialized[:at], _NO_HEAD)
         try:
-            self._attribute.ParseFromString(serialized)
-            found = _read(self._attribute)
+            if size == known_size:
+                text = serialized[at:].decode()
+                found = place, normal_form(text) if normal_form else text
+            else:
+                self._attribute.ParseFromString(serialized)
+                found = _read(self._attribute, serialized)
         except InvalidInput as error:
-            found = "unfit", str(error)
+            found = _EXTRA_PLACES["unfit"], str(error)
         if len(self) < _MOST_KEPT:
             self[serialized] = found
         return found
 
 
-def _read(attribute: KeyValue) -> tuple[str, Any]:
+def _read(attribute: KeyValue, serialized: bytes) -> tuple[int, Any]:
     key = attribute.key
     if key not in _READERS or (value := read_value(attribute.value)) is None:
         return _NOTHING
     if key == wire.MESSAGE_ID and value == "":
         return _NOTHING
-    field_name, reader, normal_form = _READERS[key]
+    place, reader, normal_form = _READERS[key]
+    if reader is _text and _is_short_text(serialized, key, value):
+        _HEADS[serialized[: len(key) + 6]] = place, len(serialized), normal_form
     try:
         value = reader(value)
     except InvalidInput as error:
-        return "problem", f"{key} {error}"
-    return field_name, normal_form(value) if normal_form else value
+        return _EXTRA_PLACES["problem"], f"{key} {error}"
+    return place, normal_form(value) if normal_form else value
+
+
+def _is_short_text(serialized: bytes, key: str, value: Any) -> bool:
+    """And spelt in the usual way, with one byte for each length."""
+    if type(value) is not str or len(serialized) - len(key) > _SHORT_BYTES:
+        return False
+    return serialized == KeyValue(key=key, value=AnyValue(string_value=value)).SerializeToString()

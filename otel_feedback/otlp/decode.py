@@ -21,10 +21,10 @@ from otel_feedback.model.entry import (
 )
 from otel_feedback.model.ids import dashed, normal_trace_id, plain_trace_id, uuid_text
 from otel_feedback.model.limits import MAX_RECORD_BYTES
-from otel_feedback.model.record import DERIVABLE_FIELDS, EVALUATOR, Context, Feedback
+from otel_feedback.model.record import DERIVABLE_FIELDS, EVALUATOR, FIELDS, Context, Feedback
 from otel_feedback.model.times import NS_PER_MS
 from otel_feedback.otlp import wire
-from otel_feedback.otlp.attributes import AttributeReader, Extras
+from otel_feedback.otlp.attributes import BLANK_ROW, AttributeReader, Extras
 from otel_feedback.otlp.mend import mend
 from otel_feedback.otlp.request import Refusals, read_outline
 from otel_feedback.otlp.values import read_attributes
@@ -41,8 +41,7 @@ _Log = view(
 )
 _EVENTS = frozenset((wire.FEEDBACK_EVENT, wire.DELETION_EVENT))
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
-_EXTRAS = frozenset(Extras.__struct_fields__)
-_REQUIRED: dict[str, Any] = dict.fromkeys(("feedback_id", "timestamp", "feedback_type", "value"))
+_EXTRAS = slice(len(FIELDS), None)
 # Attribute names and derived context make a record larger on the wire than it was as JSON.
 _MAX_LOG_BYTES = MAX_RECORD_BYTES + MAX_RECORD_BYTES // 8
 
@@ -60,15 +59,18 @@ def decode_logs(body: bytes, arrival_unix_nano: int) -> tuple[list[Entry], Refus
                     event = log.event_name
                     if event and event not in _EVENTS:
                         continue
-                    fields = _REQUIRED | dict(map(read, log.attributes[:]))
-                    extras = Extras(**{name: fields.pop(name) for name in fields.keys() & _EXTRAS})
+                    row = BLANK_ROW.copy()
+                    for place, value in map(read, log.attributes[:]):
+                        row[place] = value
+                    extras = Extras(*row[_EXTRAS])
+                    del row[_EXTRAS]
                     event = event or extras.event_name or extras.older_event_name
                     if event in _EVENTS:
                         validation.check_size(len(serialized), _MAX_LOG_BYTES)
                         if event == wire.FEEDBACK_EVENT:
-                            entries.append(_read_feedback(log, Feedback(**fields), extras, relay, arrival_unix_nano))
+                            entries.append(_read_feedback(log, Feedback(*row), extras, relay, arrival_unix_nano))
                         else:
-                            entries.append(_read_deletion(log, Feedback(**fields), extras))
+                            entries.append(_read_deletion(log, Feedback(*row), extras))
                 except InvalidInput as error:
                     refusals.add(error)
                 except (DecodeError, UnicodeDecodeError):
