@@ -153,7 +153,9 @@ def test_themes_open_exactly_their_comments_and_a_new_one_comes_first(start_serv
         return [{**vote, "comment": comment} for vote, comment in zip(votes, comments, strict=True)]
 
     api = start_server(config={"themes": {}}).api()
-    usual = [remarks(SUBJECTS[name], 6, days) for name in ("slow", "human", "refund") for days in (1, 5, 9, 12)]
+    steps = {1: 1, 5: -1, 9: 1, 12: -1}  # by days ago, so that each comment comes with both votes
+    subjects = [SUBJECTS[name] for name in ("slow", "human", "refund")]
+    usual = [remarks(comments[::step], 6, days) for comments in subjects for days, step in steps.items()]
     broken = remarks([f"{comment} <b>" for comment in SUBJECTS["links"]] * 2, 24, 0)
     create_many(api, [*chain(*usual), *broken, *remarks(SUBJECTS["links"], 0, 0, feedbackSource="qa")])
     request = {"filters": {"feedbackSource": "user"}}
