@@ -5,13 +5,15 @@ from otel_feedback.model.entry import Entry
 from otel_feedback.model.responses import Rejected
 from otel_feedback.model.transfer import STATE, Imported, ImportRequest, Rehydrated, RehydrateRequest, from_line
 from otel_feedback.service.core import Core
+from otel_feedback.service.privacy.markers import Markers
 from otel_feedback.service.query.listing import read_cursor
 from otel_feedback.service.write.apply import TOO_OLD, Applied, apply_writes, relink
 from otel_feedback.service.write.ingest import admit_versioned
+from otel_feedback.service.write.linking import read_ahead
 from otel_feedback.service.write.shared import write_feedback
 from otel_feedback.store.base import Transaction
 
-_RELINKED_AT_ONCE = 500  # votes wait behind a batch, and each record may mean decoding a trace
+_RELINKED_AT_ONCE = 500  # each may mean decoding a trace
 
 
 def import_records(core: Core, tenant: str, request: ImportRequest) -> Imported:
@@ -51,10 +53,13 @@ def rehydrate(core: Core, tenant: str, request: RehydrateRequest) -> Rehydrated:
     after = read_cursor(request.after)
     with core.store.read(tenant) as reader:
         changes = reader.changes(after, _RELINKED_AT_ONCE)
-    ids = [c.entry.id for c in changes if c.entry.trace_id or c.entry.message_id]
-    changed = (
-        len(write_feedback(core, tenant, lambda tx: relink(core, tx, [*tx.get(ids).values()])).changed) if ids else 0
-    )
+        entries = [c.entry for c in changes if c.entry.trace_id or c.entry.message_id]
+        ahead = read_ahead(reader, core.conventions, Markers(reader, core.store.secret), entries)
+
+    def work(tx: Transaction) -> Applied:
+        return relink(core, tx, [*tx.get([entry.id for entry in entries]).values()], ahead.still_true(tx))
+
+    changed = len(write_feedback(core, tenant, work).changed) if entries else 0
     cursor = changes[-1].seq if changes else after
     with core.store.read(tenant) as reader:
         return Rehydrated(len(changes), changed, reader.backlog(cursor) if changes else 0, str(cursor))

@@ -3,7 +3,7 @@
 The write that could not link leaves a note. Its own request then does the work, or else the server's housekeeping.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 import msgspec
 
@@ -11,7 +11,7 @@ from otel_feedback.model.entry import Entry
 from otel_feedback.service.core import Core
 from otel_feedback.service.write import apply
 from otel_feedback.service.write.readings import StoredTrace, read_traces
-from otel_feedback.store.base import Reader, Transaction
+from otel_feedback.store.base import Transaction
 from otel_feedback.store.batches import in_batches
 
 _NOTES_AT_ONCE, _TRACES_AT_ONCE = 1000, 200
@@ -46,16 +46,21 @@ def _link_traces(core: Core, tenant: str, by_trace: dict[str, dict[str, str | No
     ids: set[str] = set()
 
     def entries_on(trace_id: str, trace: StoredTrace) -> list[Entry]:
-        entries = _entries(reader, trace_id, trace, by_trace[trace_id].values())
-        ids.update(entry.id for entry in entries)
-        return entries
+        found = {key: named[key] for key in by_trace[trace_id].values() if key in named}
+        if None in by_trace[trace_id].values():
+            found |= {entry.id: entry for entry in apply.feedback_for(reader, [trace_id], trace.message_ids())}
+        ids.update(found)
+        return list(found.values())
 
     with core.store.read(tenant) as reader:
         notes = reader.notes(apply.UNLINKED, [key for waiting in by_trace.values() for key in waiting])
         if not notes:
             return {}
         due = [trace_id for trace_id, waiting in by_trace.items() if not notes.keys().isdisjoint(waiting)]
-        sizes = reader.trace_sizes(due)
+        sizes, named = (
+            reader.trace_sizes(due),
+            reader.get([key for own in due for key in by_trace[own].values() if key]),
+        )
         readings = read_traces(reader, core.conventions, sizes, entries_on)
 
     def work(tx: Transaction) -> apply.Applied:
@@ -71,10 +76,3 @@ def _link_traces(core: Core, tenant: str, by_trace: dict[str, dict[str, str | No
     applied = core.store.write(tenant, work)
     apply.count_discarded(core, tenant, "feedback", applied.discarded)
     return applied.changed
-
-
-def _entries(reader: Reader, trace_id: str, trace: StoredTrace, ids: Collection[str | None]) -> list[Entry]:
-    found = reader.get([key for key in ids if key])
-    if None in ids:
-        found |= {entry.id: entry for entry in apply.feedback_for(reader, [trace_id], trace.message_ids())}
-    return list(found.values())
