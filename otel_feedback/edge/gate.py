@@ -5,7 +5,6 @@ import gc
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any, TypeVar
 
 from otel_feedback.errors import TooLarge, Unavailable
@@ -57,10 +56,13 @@ class Gate:
         write = prepare()
         if not write.entries:
             return write.wait()
-        # The commit begins once the loop has read all that has arrived: then it is larger, and has the GIL to itself.
-        done, place = write.group.submit(write, partial(asyncio.get_running_loop().call_soon, self._leaders.submit))
+        done, place = write.group.submit(write, self._lead_soon)
         outcome = (await asyncio.wrap_future(done))[place]
         return await self.run(write.finish, outcome, writes=True) if outcome.unlinked else write.finish(outcome)
+
+    def _lead_soon(self, commit: Callable[[], None]) -> None:
+        """Once the loop has read all that has arrived: then the commit is larger, and has the GIL to itself."""
+        asyncio.get_running_loop().call_soon(lambda: self._leaders.submit(commit))
 
     def close(self) -> None:
         """Wait for the work that has begun."""

@@ -33,7 +33,10 @@ def fill(api, records):
         ids = [uuid.uuid4().hex for _ in range(min(1000, records - start))]
         api.send("traces", traces(*(span for key in ids for span in agent_run(key, attributes=CONTEXT))))
         api.send("logs", logs(*(rating(key, 5, SENT, trace_id=key, span_id=LLM_SPAN) for key in ids)))
-    api.total()  # lets the index catch up first
+    api.total()  # lets the index catch up first, and then the summaries
+    eventually(
+        lambda: re.search(r"^otel_feedback_summary_backlog\S* 0", api.http.get(f"{api.url}/metrics").text, re.M), 300
+    )
 
 
 def measure(server, name, standin, records):
