@@ -25,7 +25,9 @@ $(VENV)/.dev: $(VENV)/.server
 test: $(VENV)/.dev
 	$(PYTEST) -m 'not slow' $(ARGS)
 
+# The Collector is built first and alone, or other tests could time out while they wait for it.
 test-all: test test-oldest-sdk
+	$(BIN)/pytest tests/collector -k shipped_config_is_valid
 	$(PYTEST) -m slow $(ARGS)
 
 lint: $(VENV)/.dev

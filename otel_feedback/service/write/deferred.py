@@ -57,10 +57,8 @@ def _link_traces(core: Core, tenant: str, by_trace: dict[str, dict[str, str | No
         if not notes:
             return {}
         due = [trace_id for trace_id, waiting in by_trace.items() if not notes.keys().isdisjoint(waiting)]
-        sizes, named = (
-            reader.trace_sizes(due),
-            reader.get([key for own in due for key in by_trace[own].values() if key]),
-        )
+        sizes = reader.trace_sizes(due)
+        named = reader.get([key for own in due for key in by_trace[own].values() if key])
         readings = read_traces(reader, core.conventions, sizes, entries_on)
 
     def work(tx: Transaction) -> apply.Applied:
