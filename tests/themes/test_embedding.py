@@ -43,3 +43,7 @@ def test_an_ending_changes_nothing_and_signs_alone_are_not_read():
     plain, *ended = default_model().embed(["Too slow", "Too slow?", "Too slow!!! ..."])
     assert plain.any() and (plain == ended).all()
     assert not default_model().embed(["?", "...", ":-)", "👍"]).any()
+
+
+def test_english_with_a_prefix_that_is_a_word_elsewhere_is_read():
+    assert default_model().embed(["Non-working link", "Cited a non-existent page"]).any(axis=1).all()

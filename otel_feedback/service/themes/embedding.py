@@ -28,7 +28,7 @@ _FOREIGN_WORDS = frozenset(  # common in other languages of the same script
     re.findall(
         r"\w+",
         """de het een dit niet mijn te ik je le les ne pas une est trop el es muy una por que la
-    der das ist nicht und ein zu non il che não é muito er det inte ikke och jest nie""",
+    der das ist nicht und ein zu il che não é muito er det inte ikke och jest nie""",
     )
 )
 _MOST_SPLIT = 0.25  # of a text's words
