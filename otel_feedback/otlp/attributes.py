@@ -140,7 +140,7 @@ _NOTHING, _NO_HEAD = (_EXTRA_PLACES["ignored"], None), (0, -1, None)
 _MOST_KEPT = 384  # by then it has those that repeat, and more ids would only crowd the processor's cache
 _SHORT_BYTES = 131  # 125 of text, and three tags with their lengths
 
-# Ids differ from record to record, and parsing each would be half the cost of the decoder. But a KeyValue with short
+# Ids differ from record to record, and parsing each would be a fifth of the decoder's cost. But a KeyValue with short
 # text is a head, which depends only on the key and the size, and then the text. So each head is parsed once.
 _HEADS: dict[bytes, tuple[int, int, _Form]] = {}  # its place, the whole size, the normal form
 

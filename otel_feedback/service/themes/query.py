@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Collection, Mapping, Sequence
+from itertools import compress
 from operator import attrgetter
 from typing import Any
 
@@ -122,14 +123,12 @@ class _Texts:
     def __init__(self, core: Core, table: Table, view: View, rows: Mapping[str, Sequence[_Row]]) -> None:
         self._examples = {theme: _best([row.comment for row in own]) for theme, own in rows.items()}
         namesakes = set(view.state.namesakes.values())
-        named = [own for own in view.comments() if own.id in namesakes and own.theme in rows]
+        self._namesakes = {own.theme: own for own in view.comments() if own.id in namesakes and own.theme in rows}
         # Praise must not be the name of a selection that has only complaints.
-        is_praise = count_votes(core, table, [[own.id] for own in named])[:, 1]
-        self._namesakes = {
-            own.theme: own
-            for own, praises in zip(named, is_praise, strict=True)
-            if not (praises and all(row.is_negative for row in rows[str(own.theme)]))
-        }
+        if blamed := [key for key, own in rows.items() if key in self._namesakes and all(r.is_negative for r in own)]:
+            is_praise = count_votes(core, table, [[self._namesakes[theme].id] for theme in blamed])[:, 1]
+            for theme in compress(blamed, is_praise):
+                del self._namesakes[theme]
         wanted = [*self._namesakes.values(), *(own for examples in self._examples.values() for own in examples)]
         entries = table.reader.get({own.id for own in wanted})
         current = (own.id for own in wanted if key_of(core.store.secret, entries.get(own.id)) == own.key)
